@@ -1,0 +1,1 @@
+"""Step 6: the ways to turn a signal into decisions."""

@@ -1,0 +1,107 @@
+"""A model as layers of [columns, features] bytes, all read by one rule."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from deltalab.model.ops import Op, Softmax
+
+
+@dataclass(frozen=True)
+class Read:
+    """Column i of a layer reads columns i * stride - pad + j * dilation of `source`.
+
+    A negative pad crops. Stride 0 gives every column the same taps. A tap outside the
+    source is padding: a column of `fill`, or, where that is None, left out of a pool.
+    """
+
+    source: int
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    pad: int = 0
+    fill: int | None = None
+
+    @property
+    def reach(self) -> int:
+        """Columns from the first tap to the last."""
+        return (self.kernel - 1) * self.dilation
+
+    def taps(self, columns: np.ndarray) -> np.ndarray:
+        """The source columns that `columns` read, as [columns, kernel]."""
+        return (columns * self.stride - self.pad)[:, None] + np.arange(self.kernel) * self.dilation
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One operation and its output. The name is deltalab's own and a C identifier: conv_2."""
+
+    name: str
+    op: Op
+    reads: tuple[Read, ...]
+    columns: int
+    features: int
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """real = scale * (byte - zero_point)"""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The .tflite file behind a model, and how a window and the logits map to its tensors."""
+
+    content: bytes = field(repr=False)
+    input_shape: tuple[int, ...]  # the input, or its reshaped form, that has a time axis
+    time_axis: int
+    logits_tensor: int | None = None
+    tflm_obstacle: str | None = None  # why tflite-micro cannot judge this file
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Layers in order of execution. The first is the input; the last, flattened, the output."""
+
+    name: str
+    layers: tuple[Layer, ...]
+    input: Quantisation
+    output: Quantisation
+    origin: Origin
+    notes: tuple[str, ...] = ()  # what the user should know about the file
+
+    @property
+    def window(self) -> int:
+        return self.layers[0].columns
+
+    @property
+    def frame_size(self) -> int:
+        return self.layers[0].features
+
+    @property
+    def output_size(self) -> int:
+        return self.layers[-1].columns * self.layers[-1].features
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates for one whole window."""
+        return sum(layer.columns * layer.op.macs for layer in self.layers)
+
+    @property
+    def logits(self) -> int | None:
+        """The layer that a final softmax reads, column for column."""
+        last = self.layers[-1]
+        if not isinstance(last.op, Softmax):
+            return None
+        read = last.reads[0]
+        whole = self.layers[read.source].columns == last.columns and read.pad == 0
+        return read.source if whole else None
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.name}: {self.window} samples of {self.frame_size}, "
+            f"{len(self.layers) - 1} layers, {self.macs:,} MACs per window"
+        )

@@ -1,0 +1,254 @@
+"""What a layer makes of its taps, byte for byte as tflite-micro does.
+
+An op gets one int16 array for each read, shaped [windows, columns, kernel, features], and
+gives [windows, columns, features]. A read of stride 0 comes with a single column.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from deltalab.model.fixedpoint import (
+    Requantiser,
+    Scale,
+    high_product,
+    reciprocal_of_one_plus,
+    shift_right,
+)
+
+LEFT_OUT = -(2**15)  # marks padding that a pool ignores
+Taps = list[np.ndarray]
+
+
+class Op:
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates for one column."""
+        return 0
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Input(Op):
+    """The window itself."""
+
+
+@dataclass(frozen=True)
+class Across:
+    """A kernel's path along the second axis (frequency) of a column of [width, channels]."""
+
+    width: int = 1
+    out_width: int = 1
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    pad: int = 0
+
+    def patches(self, taps: np.ndarray, fill: int) -> np.ndarray:
+        """Taps as [windows, columns, out_width, time kernel, kernel, channels]."""
+        pixels = taps.reshape(*taps.shape[:3], self.width, -1)
+        starts = np.arange(self.out_width) * self.stride - self.pad
+        at = starts[:, None] + np.arange(self.kernel) * self.dilation
+        inside = (at >= 0) & (at < self.width)
+        patches = np.where(inside[..., None], pixels[:, :, :, at * inside], np.int16(fill))
+        return patches.swapaxes(2, 3)
+
+
+def _as_columns(values: np.ndarray) -> np.ndarray:
+    return values.reshape(*values.shape[:2], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Op):
+    """A layer with int8 weights [outputs, time kernel, across kernel, inputs]."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    input_zero: int
+    output: Requantiser
+    across: Across = Across()
+
+    @property
+    def macs(self) -> int:
+        return self.weights.size * self.across.out_width
+
+    def centred_patches(self, taps: np.ndarray) -> np.ndarray:
+        # Doubles hold every int32 exactly, and multiply far faster than NumPy's integers.
+        return self.across.patches(taps, self.input_zero) - np.float64(self.input_zero)
+
+
+class Conv(Weighted):
+    """A convolution, or a dense layer: one with a time kernel of 1 or of the whole window."""
+
+    @property
+    def wide(self) -> bool:
+        """An LSTM's input projection gives int16, kept as little-endian pairs of bytes."""
+        return self.output.high > 127
+
+    def products(self, taps: np.ndarray, first_tap: int = 0) -> np.ndarray:
+        """Sums of products for some consecutive taps, as [windows, columns, out_width, outputs]."""
+        patches = self.centred_patches(taps)
+        rows = self.weights[:, first_tap : first_tap + taps.shape[2]].reshape(len(self.weights), -1)
+        sums = patches.reshape(-1, rows.shape[1]) @ rows.T.astype(np.float64)
+        return sums.astype(np.int64).reshape(*patches.shape[:3], -1)
+
+    def finish(self, products: np.ndarray) -> np.ndarray:
+        values = _as_columns(self.output(products + self.bias))
+        return values.astype("<i2").view(np.int8) if self.wide else values
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        return self.finish(self.products(taps[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Depthwise(Weighted):
+    """Output channel c reads input channel c // multiplier. The weights' last axis has length 1."""
+
+    multiplier: int = 1
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        patches = self.centred_patches(taps[0]).repeat(self.multiplier, axis=-1)
+        sums = np.einsum("wiptfc,ctf->wipc", patches, self.weights[..., 0]).astype(np.int64)
+        return _as_columns(self.output(sums + self.bias))
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Op):
+    """Max or average pooling, or MEAN and SUM ("sum"), which requantise instead of dividing.
+
+    Max and average use only the clamp of `output`.
+    """
+
+    kind: Literal["max", "average", "sum"]
+    output: Requantiser
+    across: Across = Across()
+    input_zero: int = 0
+
+    def totals(self, taps: np.ndarray) -> np.ndarray:
+        """The largest byte, or the sum of the bytes, as [windows, columns, out_width, channels]."""
+        patches = self.across.patches(taps, LEFT_OUT)
+        if self.kind == "max":
+            return patches.max(axis=(3, 4)).astype(np.int64)
+        return patches.sum(axis=(3, 4), where=patches != LEFT_OUT, dtype=np.int64)
+
+    def finish(self, totals: np.ndarray, count: np.ndarray | int) -> np.ndarray:
+        if self.kind == "sum":
+            return _as_columns(self.output(totals - count * self.input_zero))
+        if self.kind == "average":
+            totals = np.sign(totals) * ((np.abs(totals) + count // 2) // count)
+        return _as_columns(np.clip(totals, self.output.low, self.output.high))
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        count = (self.across.patches(taps[0][:1], LEFT_OUT) != LEFT_OUT).sum(axis=(3, 4))
+        return self.finish(self.totals(taps[0]), count)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Op):
+    """Any function of one byte: entry x + 128 is its value at x."""
+
+    values: np.ndarray
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        return self.values[taps[0][:, :, 0] + 128]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Binary(Op):
+    """Combines two columns of equal length: two reads, or one and a constant column."""
+
+    constant: np.ndarray | None = None
+    zero_points: tuple[int, int] = (0, 0)
+
+    def combine(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The output for operands that have had their zero points taken off."""
+        raise NotImplementedError
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        second = taps[1][:, :, 0] if self.constant is None else self.constant
+        return self.combine(
+            taps[0][:, :, 0].astype(np.int64) - self.zero_points[0],
+            second.astype(np.int64) - self.zero_points[1],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Binary):
+    """ADD, and SUB with a sign of -1. Operands gain 20 bits and meet on a common scale."""
+
+    scales: tuple[Scale, Scale]
+    output: Requantiser
+    signs: tuple[int, int] = (1, 1)
+
+    def combine(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.output(
+            self.signs[0] * self.scales[0](a << 20) + self.signs[1] * self.scales[1](b << 20)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Mul(Binary):
+    output: Requantiser
+
+    def combine(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return self.output(a * b)
+
+
+@dataclass(frozen=True, eq=False)
+class Prelu(Binary):
+    """The second operand is the slope for negative inputs."""
+
+    positive: Requantiser
+    negative: Requantiser
+
+    def combine(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.where(a >= 0, self.positive(a), self.negative(a * b))
+
+
+@dataclass(frozen=True, eq=False)
+class Extremum(Binary):
+    """MAXIMUM or MINIMUM of the raw bytes; the zero points stay 0."""
+
+    largest: bool
+
+    def combine(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.maximum(a, b) if self.largest else np.minimum(a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Op):
+    """Over each `depth` bytes of a column. exponentials[d] is for a byte d below the largest."""
+
+    depth: int
+    exponentials: np.ndarray  # 256 entries with 31 fraction bits; 0 where the byte is ignored
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        rows = taps[0].reshape(*taps[0].shape[:2], -1, self.depth)
+        terms = self.exponentials[rows.max(axis=-1, keepdims=True) - rows]
+        total = shift_right(terms, 12).sum(axis=-1, keepdims=True)
+        length = np.frexp(total)[1].astype(np.int64)
+        inverse = reciprocal_of_one_plus((total << (32 - length)) - 2**31)
+        shares = shift_right(high_product(inverse, terms), length + 3)
+        return _as_columns(np.minimum(shares - 128, 127))
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Op):
+    """Moves bytes: concatenation, slices, transposes, padding and broadcasts.
+
+    `index` points into all taps of all reads, laid end to end and followed by `constants`.
+    It has one row for all columns, or one for each; then every read has stride 0.
+    """
+
+    index: np.ndarray
+    constants: np.ndarray
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        parts = [*(_as_columns(read) for read in taps), self.constants[None, None]]
+        shape = np.broadcast_shapes(*(part.shape[:2] for part in parts))
+        pool = np.concatenate([np.broadcast_to(p, (*shape, p.shape[2])) for p in parts], axis=2)
+        return (
+            pool[:, :, self.index[0]] if len(self.index) == 1 else pool[:, 0, self.index[columns]]
+        )

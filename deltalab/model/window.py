@@ -1,0 +1,35 @@
+"""The reference: every column of every layer, for each window on its own."""
+
+import numpy as np
+
+from deltalab.model.graph import Layer, Model, Read
+from deltalab.model.ops import LEFT_OUT
+
+
+def gather_taps(read: Read, source: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """What `columns` read from [windows, columns, features], with the padding filled in."""
+    at = read.taps(columns if read.stride else columns[:1])
+    inside = (at >= 0) & (at < source.shape[1])
+    fill = np.int16(LEFT_OUT if read.fill is None else read.fill)
+    return np.where(inside[..., None], source[:, at * inside], fill)
+
+
+def run_layer(layer: Layer, earlier: list[np.ndarray]) -> np.ndarray:
+    """One layer's int8 [windows, columns, features], from the tensors of the layers before it."""
+    columns = np.arange(layer.columns)
+    taps = [gather_taps(read, earlier[read.source], columns) for read in layer.reads]
+    values = layer.op.apply(taps, columns).astype(np.int8)
+    return np.broadcast_to(values, (len(earlier[0]), layer.columns, layer.features))
+
+
+def run_layers(model: Model, windows: np.ndarray) -> list[np.ndarray]:
+    """Every layer's tensor for int8 [windows, samples, frame size]."""
+    tensors = [windows]
+    for layer in model.layers[1:]:
+        tensors.append(run_layer(layer, tensors))
+    return tensors
+
+
+def windows_of(signal: np.ndarray, window: int, stride: int) -> np.ndarray:
+    """A view of [samples, frame size] as [decisions, window, frame size]."""
+    return np.lib.stride_tricks.sliding_window_view(signal, window, axis=0)[::stride].swapaxes(1, 2)

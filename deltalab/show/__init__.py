@@ -1,0 +1,1 @@
+"""Step 8: tables, figures and widgets for the notebooks."""

@@ -1,0 +1,1 @@
+"""Step 7: parity, measurements and verdicts."""
