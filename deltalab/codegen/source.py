@@ -1,0 +1,187 @@
+"""Puts the files of an export together."""
+
+import re
+from collections.abc import Iterable
+from string import Template
+
+import numpy as np
+
+from deltalab.assets import FIRMWARE
+from deltalab.codegen import text
+from deltalab.codegen.constants import Constants
+from deltalab.codegen.layers import LayerWriter, step_name
+from deltalab.errors import Refused
+from deltalab.model.lstm import is_carried
+from deltalab.model.ops import Pool
+from deltalab.plan.plan import Member, Plan
+from deltalab.plan.state import rings_of
+
+MARK = "Written by deltalab; a new export replaces this file."
+_LOCAL_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
+_RESERVED = """auto break case char const continue default do double else enum extern float for
+    goto if inline int long register restrict return short signed sizeof static struct switch
+    typedef union unsigned void volatile while stdbool stddef stdint""".split()  # noqa: SIM905
+_REMARKS = {
+    "sample": "the next sample's place in the window",
+    "next": "the next entry of the schedule",
+    "wait": "periods until a decision",
+    "warmup": "periods until the first one",
+    "patch": "the inputs of one position, widened",
+    "sums": "working totals",
+    "scratch": "columns that no later window uses",
+}
+
+
+def generate(plan: Plan, name: str = "model") -> dict[str, str]:
+    """The text of each file, by its name."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name) or name in _RESERVED:
+        raise Refused(
+            f"The name {name!r} is not a free C identifier: use up to 64 letters, digits and "
+            "underscores, not starting with a digit, and no keyword or standard header."
+        )
+    constants, headers = Constants(plan, name), {"base.h"}
+    functions = []
+    for index, stores in enumerate(plan.stores):
+        if stores:
+            functions += LayerWriter(plan, index, constants, headers).functions()
+    fields = _interface(plan, name) | _schedule(plan) | {"functions": "\n\n".join(functions)}
+    plain = "" if plan.strategy.tuned else "#define DL_DSP 0\n\n"
+    files = {
+        f"{name}.h": _filled("model.h", fields),
+        f"{name}.c": _filled("model.c", fields),
+        f"{name}_weights.h": _titled(f"The constants of {name}.c.", constants.text() + "\n"),
+        f"{name}_kernels.h": _titled(f"The kernels of {name}.c.", plain + _joined(sorted(headers))),
+    }
+    if constants.kernels:
+        files[f"{name}_dsp.S"] = _titled(f"The DSP kernels of {name}.c.", _assembly(constants))
+    return files
+
+
+def _filled(template: str, fields: dict[str, object]) -> str:
+    return Template((FIRMWARE / "templates" / template).read_text()).substitute(fields)
+
+
+def _titled(title: str, body: str) -> str:
+    return f"/* {title}\n * {MARK}\n */\n\n{body}"
+
+
+def _joined(names: Iterable[str]) -> str:
+    """Kernel files as one text, each after those that it includes."""
+    parts: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        content = (FIRMWARE / "kernels" / name).read_text()
+        for included in _LOCAL_INCLUDE.findall(content):
+            add(included)
+        parts.setdefault(name, _LOCAL_INCLUDE.sub("", content).replace("#pragma once\n", ""))
+
+    for name in names:
+        add(name)
+    return "\n".join(parts.values())
+
+
+def _assembly(constants: Constants) -> str:
+    lines = constants.kernels.values()
+    files = sorted({"depthwise.S" if line.startswith("depthwise") else "dot.S" for line in lines})
+    chosen = "\n".join(text.indented(lines))
+    return (
+        f"{_joined(['dsp.h'])}\n#if DL_DSP\n\n{_joined(files)}\n"
+        f"/* The kernels that this model uses. */\n{chosen}\n\n#endif\n\n"
+        '#if defined(__ELF__) && defined(__linux__)\n    .section .note.GNU-stack, "", %progbits\n'
+        "#endif\n"
+    )
+
+
+def _interface(plan: Plan, name: str) -> dict[str, object]:
+    model = plan.model
+    carried = any(is_carried(layer.op) for layer in model.layers)
+    promise = (
+        "The LSTM's state is carried on: each output equals that of the model run over the whole "
+        "stream, which is a different function from the model on one window."
+        if carried
+        else "Each output equals that of the model on its window alone, byte for byte, in "
+        "tflite-micro's arithmetic."
+    )
+    return {
+        "name": name,
+        "NAME": name.upper(),
+        "mark": MARK,
+        "summary": f"a decision on the last {model.window} samples, at stride {plan.stride}.",
+        "notes": text.comment_lines(promise),
+        "window": model.window,
+        "stride": plan.stride,
+        "frame_size": model.frame_size,
+        "output_size": model.output_size,
+        "input_scale": _float(model.input.scale),
+        "input_zero": model.input.zero_point,
+        "output_scale": _float(model.output.scale),
+        "output_zero": model.output.zero_point,
+        "state_bytes": plan.state_bytes,
+        "members": "\n".join(text.indented(map(_declaration, plan.members))),
+        "output_layer": model.layers[-1].name,
+        "output_columns": model.layers[-1].columns,
+        "output_features": model.layers[-1].features,
+    }
+
+
+def _float(value: float) -> str:
+    return np.format_float_scientific(np.float32(value), trim="0") + "f"
+
+
+def _declaration(member: Member) -> str:
+    if member.layer is None and member.name not in ("patch", "sums", "scratch"):
+        line = f"{'' if member.name == 'sample' else 'u'}int32_t {member.name};"
+    else:
+        line = f"int{8 * member.item_bytes}_t {member.name}[{member.bytes // member.item_bytes}];"
+    return f"{line} /* {_REMARKS[member.name]} */" if member.name in _REMARKS else line
+
+
+def _schedule(plan: Plan) -> dict[str, object]:
+    steps = list(dict.fromkeys(step_name(plan, run) for run in plan.runs))
+    rows = [
+        text.braces(run.sample, step_name(plan, run).upper(), run.first, run.end, int(run.always))
+        for run in plan.runs
+    ]
+    largest = max(len(steps), *(max(run.sample, run.end) for run in plan.runs))
+    cases = [f"        case {step.upper()}: {step}(s, first, end); break;" for step in steps]
+    return {
+        "period": plan.period,
+        "warmup": plan.warmup,
+        "steps": ",\n".join(text.indented(step.upper() for step in steps)),
+        "index_type": f"uint{8 * np.min_scalar_type(largest).itemsize}_t",
+        "schedule": "\n".join(text.indented(f"{row}," for row in rows)),
+        "cases": "\n".join(cases),
+        "slides": "".join(f"{line}\n" for line in text.indented(_slides(plan))),
+        "starts": "".join(f"{line}\n" for line in text.indented(_starts(plan))),
+    }
+
+
+def _warms_up(plan: Plan) -> bool:
+    return any(member.name == "warmup" for member in plan.members)
+
+
+def _slides(plan: Plan) -> list[str]:
+    lines = text.block("if (s->warmup)", ["s->warmup--;"]) if _warms_up(plan) else []
+    rings = rings_of(plan.model, plan.stores, plan.folds)
+    for phases in sorted({ring.phases for ring in rings.values()}):
+        moves = [
+            f"s->{name}_head = dl_ahead(s->{name}_head, {ring.advance % ring.slots}, {ring.slots});"
+            for name, ring in rings.items()
+            if ring.phases == phases and ring.advance % ring.slots
+        ]
+        if phases > 1:
+            phase = f"s->phase_of_{phases}"
+            moves = text.block(f"if (++{phase} == {phases})", [f"{phase} = 0;", *moves])
+        lines += moves
+    return lines
+
+
+def _starts(plan: Plan) -> list[str]:
+    lines = ["s->warmup = WARMUP;"] * _warms_up(plan)
+    for index, layer in enumerate(plan.model.layers):
+        name = layer.name
+        if index in plan.folds and isinstance(layer.op, Pool) and layer.op.kind == "max":
+            lines.append(f"dl_fill(s->{name}_totals, -128, sizeof s->{name}_totals);")
+        elif is_carried(layer.op):
+            lines.append(f"dl_lstm_start(&{name}, s->{name}_hidden, s->{name}_cell);")
+    return lines

@@ -1,0 +1,148 @@
+"""Delta inference in NumPy: a plan, run sample by sample on the same rings as the C."""
+
+from collections.abc import Callable, Container
+
+import numpy as np
+
+from deltalab.engines.decisions import Decisions
+from deltalab.model.graph import Read
+from deltalab.model.lstm import Lstm
+from deltalab.model.ops import LEFT_OUT, Conv, Pool
+from deltalab.plan.plan import Action, Plan, Run
+
+
+class Stream:
+    """Push samples in; a decision comes out after each window."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.layers = plan, plan.model.layers
+        self.state = np.zeros(plan.state_bytes, np.int8)
+        self.offsets = [
+            [plan.store_offset(index, store) for store in stores]
+            for index, stores in enumerate(plan.stores)
+        ]
+        self.totals = {
+            index: np.stack([self._empty_totals(index)] * fold.totals.size)
+            for index, fold in plan.folds.items()
+        }
+        self.recurrent: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.period, self.next_run, self.wait = 0, 0, plan.warmup
+        self.sample = plan.warmup * plan.period
+        # Told of everything computed: the layer, its columns and their bytes.
+        self.watch: Callable[[int, np.ndarray, np.ndarray], None] | None = None
+
+    @property
+    def warmup(self) -> int:
+        return max(0, self.plan.warmup - self.period)
+
+    def push(self, frame: np.ndarray) -> np.ndarray | None:
+        """Take one sample. Gives the output if it completes a decision's window."""
+        plan, sample, deciding = self.plan, self.sample, self.wait == 0
+        self.sample += 1
+        if sample >= 0:
+            self.write(0, np.array([sample]), frame[None])
+        while self.next_run < len(plan.runs) and plan.runs[self.next_run].sample <= sample:
+            run = plan.runs[self.next_run]
+            self.next_run += 1
+            if run.always or deciding:
+                (self._fold if run.layer in plan.folds else self._compute)(run)
+        if self.sample < plan.model.window:
+            return None
+        last = len(self.layers) - 1
+        output = self.read(last, np.arange(self.layers[last].columns)).ravel() if deciding else None
+        self.wait = (plan.stride // plan.period if deciding else self.wait) - 1
+        self.period, self.next_run, self.sample = self.period + 1, 0, self.sample - plan.period
+        return output
+
+    def addresses(self, layer: int, columns: np.ndarray) -> np.ndarray:
+        """Where the bytes of some columns of the current window are in the state."""
+        features = self.layers[layer].features
+        starts = np.zeros_like(columns)
+        for store, offset in zip(self.plan.stores[layer], self.offsets[layer], strict=True):
+            slots = store.ring.slot(self.period, columns - store.columns.start)
+            starts = np.where(columns >= store.columns.start, offset + slots * features, starts)
+        return starts[..., None] + np.arange(features)
+
+    def read(self, layer: int, columns: np.ndarray) -> np.ndarray:
+        return self.state[self.addresses(layer, columns)]
+
+    def write(self, layer: int, columns: np.ndarray, values: np.ndarray) -> None:
+        self.state[self.addresses(layer, columns)] = values
+        if self.watch:
+            self.watch(layer, columns, self.state[self.addresses(layer, columns)])
+
+    def taps(self, read: Read, columns: np.ndarray) -> np.ndarray:
+        at = read.taps(columns if read.stride else columns[:1])
+        inside = (at >= 0) & (at < self.layers[read.source].columns)
+        fill = LEFT_OUT if read.fill is None else read.fill
+        taps = np.full((1, *at.shape, self.layers[read.source].features), fill, np.int16)
+        if inside.any():
+            taps[0, inside] = self.read(read.source, at[inside])
+        return taps
+
+    def _compute(self, run: Run) -> None:
+        layer, columns = self.layers[run.layer], np.arange(run.first, run.end)
+        if not isinstance(layer.op, Lstm):
+            taps = [self.taps(read, columns) for read in layer.reads]
+            self.write(run.layer, columns, layer.op.apply(taps, columns)[0])
+            return
+        # A carried state starts with the signal's first column, and any other with the window's.
+        start = self.warmup * self.plan.stores[run.layer][0].ring.advance
+        for column in columns[columns >= start, None]:
+            if column == start and not (layer.op.carried and run.layer in self.recurrent):
+                self.recurrent[run.layer] = layer.op.start(1)
+            projection = self.taps(layer.reads[0], column)[:, 0, 0]
+            self.recurrent[run.layer] = layer.op.step(projection, *self.recurrent[run.layer])
+            self.write(run.layer, column, self.recurrent[run.layer][0])
+
+    def _fold(self, run: Run) -> None:
+        layer, fold = self.layers[run.layer], self.plan.folds[run.layer]
+        op, totals = layer.op, self.totals[run.layer][fold.totals.slot(self.period, 0)]
+        if run.action is Action.CLEAR:
+            totals[:] = self._empty_totals(run.layer)
+        elif run.action is Action.COMPUTE:
+            assert isinstance(op, Pool | Conv)
+            count, block = layer.reads[0].kernel * op.across.kernel, totals[None, None, None]
+            values = op.finish(block, count) if isinstance(op, Pool) else op.finish(block)
+            self.write(run.layer, np.arange(1), values[0])
+        elif run.action is Action.SPREAD:
+            for ahead in range(fold.totals.slots):
+                self._take(run, max(run.first, fold.shared.start + ahead * fold.advance), ahead)
+        elif fold.mode != "slide" or not self.warmup:
+            self._take(run, run.first, 0)
+        elif run.action is Action.ADD:
+            self._take(run, max(run.first, fold.oldest_real(self.warmup)), 0)
+
+    def _take(self, run: Run, first: int, ahead: int) -> None:
+        """Fold columns into the totals of the window that ends `ahead` rounds from now."""
+        if first >= run.end:
+            return
+        layer, fold = self.layers[run.layer], self.plan.folds[run.layer]
+        op, read = layer.op, layer.reads[run.read]
+        totals = self.totals[run.layer][fold.totals.slot(self.period, ahead)]
+        taps = self.read(read.source, np.arange(first, run.end)).astype(np.int16)[None, None]
+        if isinstance(op, Conv):
+            totals += op.products(taps, first + read.pad - ahead * fold.advance).ravel()
+        elif isinstance(op, Pool) and op.kind == "max":
+            np.maximum(totals, op.totals(taps).ravel(), out=totals)
+        elif isinstance(op, Pool):
+            totals += op.totals(taps).ravel() * (-1 if run.action is Action.REMOVE else 1)
+
+    def _empty_totals(self, index: int) -> np.ndarray:
+        op = self.layers[index].op
+        count = len(op.weights) if isinstance(op, Conv) else self.layers[index].features
+        return np.full(count, -128 if isinstance(op, Pool) and op.kind == "max" else 0)
+
+    def run(self, signal: np.ndarray, only: Container[int] | None = None) -> Decisions:
+        """Push a whole signal. `only` names the decisions to make; the rest just feed the rings."""
+        outputs, decision = [], 0
+        window, stride = self.plan.model.window, self.plan.stride
+        for count, frame in enumerate(signal, 1):
+            skipped = self.wait == 0 and only is not None and decision not in only
+            if skipped:
+                self.wait = stride // self.plan.period
+            output = self.push(frame)
+            if output is not None:
+                outputs.append(output)
+            decision += count == window + decision * stride
+        return Decisions(np.array(outputs, np.int8).reshape(-1, self.plan.model.output_size))

@@ -1,0 +1,120 @@
+"""Which columns one period has to compute, found by walking back from the output."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from deltalab.model.graph import Model, Read
+from deltalab.model.lstm import Lstm, is_carried
+from deltalab.model.ops import Pool
+from deltalab.plan.geometry import Geometry, is_fold
+from deltalab.plan.plan import Action, Fold, Folding, Ring
+
+# How badly a column is needed: not at all, for a decision, or in every period.
+NEVER, DECIDING, ALWAYS = 0, 1, 2
+
+
+class Task(NamedTuple):
+    action: Action
+    need: np.ndarray  # for each column of the layer, or of a fold's source
+    read: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    tasks: list[list[Task]]  # for each layer
+    wanted: list[np.ndarray]  # for each layer, the columns that something reads
+    kept: set[int]  # the layers whose shared columns outlive the period
+    folds: dict[int, Fold]
+
+
+def demand_of(
+    model: Model, geometry: list[Geometry], period: int, folding: Folding, last_kept: int
+) -> Demand:
+    wanted = [np.zeros(layer.columns, np.int8) for layer in model.layers]
+    wanted[-1][:] = DECIDING
+    demand = Demand([[] for _ in model.layers], wanted, {0}, {})
+    for index in range(len(model.layers) - 1, 0, -1):
+        layer, need = model.layers[index], wanted[index]
+        if not need.any():
+            continue
+        if is_fold(layer, model):
+            source = geometry[layer.reads[0].source]
+            fold = demand.folds[index] = _fold(model, index, source, period, folding, need[0])
+            demand.tasks[index] = _fold_tasks(model, index, fold, need)
+            for task in demand.tasks[index]:
+                if task.action not in (Action.COMPUTE, Action.CLEAR):
+                    columns = wanted[layer.reads[task.read].source]
+                    np.maximum(columns, task.need, out=columns)
+            continue
+        if isinstance(layer.op, Lstm):
+            need[: None if layer.op.carried else np.flatnonzero(need)[-1]] = DECIDING
+        if index <= last_kept or is_carried(layer.op):
+            new = _without_reused(need, geometry[index].shared, geometry[index].slide(period)[1])
+            if np.count_nonzero(new) < np.count_nonzero(need) or is_carried(layer.op):
+                demand.kept.add(index)
+                need = new
+        demand.tasks[index] = [Task(Action.COMPUTE, need)]
+        for read in layer.reads:
+            _mark_taps(wanted[read.source], read, need)
+    return demand
+
+
+def _without_reused(need: np.ndarray, shared: range, advance: int) -> np.ndarray:
+    """A shared column is computed by the first window to want it, where it lies furthest right."""
+    columns = shared.start + np.flatnonzero(need[shared.start : shared.stop])[::-1]
+    _, rightmost = np.unique(columns % advance, return_index=True)
+    new = need.copy()
+    new[columns] = NEVER
+    new[columns[rightmost]] = ALWAYS
+    return new
+
+
+def _mark_taps(wanted: np.ndarray, read: Read, need: np.ndarray) -> None:
+    for level in (DECIDING, ALWAYS):
+        columns = np.flatnonzero(need == level)
+        taps = read.taps(columns if read.stride else columns[:1])
+        taps = taps[(taps >= 0) & (taps < len(wanted))]
+        wanted[taps] = np.maximum(wanted[taps], level)
+
+
+def _fold(
+    model: Model, index: int, source: Geometry, period: int, folding: Folding, need: int
+) -> Fold:
+    op, read = model.layers[index].op, model.layers[index].reads[0]
+    shared = range(
+        max(source.shared.start, -read.pad), min(source.shared.stop, read.kernel - read.pad)
+    )
+    phases, advance = source.slide(period)
+    if len(shared) > advance and need == DECIDING:
+        if folding == "pending":
+            return Fold(folding, shared, advance, Ring(-(-len(shared) // advance), phases, 1))
+        if folding == "slide" and isinstance(op, Pool) and op.kind != "max":
+            return Fold(folding, shared, advance, Ring(1, phases))
+    return Fold("rescan", shared, advance, Ring(1))
+
+
+def _fold_tasks(model: Model, index: int, fold: Fold, need: np.ndarray) -> list[Task]:
+    reads = model.layers[index].reads
+    taps = range(-reads[0].pad, reads[0].kernel - reads[0].pad)
+    early = len(reads) - 1  # a twin, if there is one, supplies the window's oldest columns
+
+    def over(action: Action, first: int, end: int, level: int, read: int = 0) -> Task:
+        columns = np.zeros(model.layers[reads[0].source].columns, np.int8)
+        columns[first:end] = level
+        return Task(action, columns, read)
+
+    compute = Task(Action.COMPUTE, need)
+    if fold.mode == "rescan":
+        return [over(Action.ADD, taps.start, taps.stop, need[0]), compute, Task(Action.CLEAR, need)]
+    first, end = fold.shared.start, fold.shared.stop
+    left = over(Action.ADD, taps.start, first, DECIDING, early)
+    right = over(Action.ADD, end, taps.stop, DECIDING)
+    if fold.mode == "pending":
+        entering = over(Action.SPREAD, end - fold.advance, end, ALWAYS)
+        return [left, entering, right, compute, Task(Action.CLEAR, np.array([ALWAYS]))]
+    entering = over(Action.ADD, end - fold.advance, end, ALWAYS)
+    leaving = over(Action.REMOVE, first, first + fold.advance, ALWAYS, early)
+    edges_out = [edge._replace(action=Action.REMOVE) for edge in (left, right)]
+    return [left, entering, right, compute, leaving, *edges_out]

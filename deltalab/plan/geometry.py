@@ -1,0 +1,66 @@
+"""How each layer's columns lie in time, whatever the stride."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from deltalab.model.graph import Layer, Model
+from deltalab.model.lstm import Lstm
+from deltalab.model.ops import Conv, Gather, Pool
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    shared: range  # the columns that depend on absolute samples only
+    spacing: int  # samples from one column to the next
+    ready: np.ndarray  # for each column, the last sample of the window that it depends on
+    field: int  # samples that one column sees
+    whole: bool  # every column depends on the window as a whole
+
+    def slide(self, period: int) -> tuple[int, int]:
+        """(phases, advance): after `phases` periods the columns line up again, `advance` on."""
+        common = math.gcd(period, self.spacing)
+        return self.spacing // common, period // common
+
+
+def is_fold(layer: Layer, model: Model) -> bool:
+    """Whether the layer boils a stretch of columns down to one, and so can take them singly."""
+    op = layer.op
+    if layer.columns > 1 or not isinstance(op, Conv | Pool):
+        return False
+    read, across = layer.reads[0], op.across
+    inside = read.pad <= 0 and read.kernel - read.pad <= model.layers[read.source].columns
+    whole_width = (across.out_width, across.kernel, across.pad) == (1, across.width, 0)
+    return read.kernel > 1 and read.dilation == across.dilation == 1 and inside and whole_width
+
+
+def geometry_of(model: Model) -> list[Geometry]:
+    window = model.window
+    found = [Geometry(range(window), 1, np.arange(window), 1, False)]
+    for layer in model.layers[1:]:
+        columns = np.arange(layer.columns)
+        first, end, field = 0, layer.columns, 1
+        ready = np.zeros_like(columns)
+        spacings = set()
+        for read in layer.reads:
+            source = found[read.source]
+            last_taps = columns * read.stride - read.pad + read.reach
+            ready = np.maximum(ready, source.ready.take(last_taps, mode="clip"))
+            first = max(first, int(np.searchsorted(last_taps, source.shared.start + read.reach)))
+            end = min(end, int(np.searchsorted(last_taps, source.shared.stop)))
+            field = max(field, source.field + read.reach * source.spacing)
+            spacings.add(read.stride * source.spacing)
+        drifts = layer.columns > 1 and (len(spacings) != 1 or 0 in spacings)
+        whole = drifts or _knows_position(layer) or any(found[r.source].whole for r in layer.reads)
+        shared = range(0) if whole or first >= end else range(first, end)
+        field = window if whole else min(field, window)
+        found.append(Geometry(shared, max({1, *spacings}), ready, field, whole))
+    return found
+
+
+def _knows_position(layer: Layer) -> bool:
+    op = layer.op
+    return (isinstance(op, Lstm) and not op.carried) or (
+        isinstance(op, Gather) and len(op.index) > 1
+    )

@@ -1,0 +1,169 @@
+"""The plan: a plain value that the NumPy stream, the C, the RAM figures and the pictures share.
+
+Work repeats with a period, normally the stride. Column numbers always count from the start of
+the window that ends with the current period. The first periods end windows that begin before
+the signal does: they fill the rings and decide nothing.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from deltalab.model.graph import Model
+
+Folding = Literal["rescan", "slide", "pending"]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """The choices that trade cycles against RAM. Every strategy is exact."""
+
+    batch: int  # samples between bursts of work
+    folding: Folding = "rescan"
+    keep: str | None = None  # the last layer that may keep a ring; later ones recompute
+    twin: str | None = None  # a second pipeline from this layer redoes the oldest columns
+    paired: bool = True  # two positions share each load of a weight
+    tuned: bool = True  # DSP kernels where the compiler has them
+
+
+class Action(StrEnum):
+    COMPUTE = "compute"  # write columns of the layer
+    ADD = "add"  # a fold takes in columns of its source, for this window
+    SPREAD = "spread"  # the same, for every pending window that holds them
+    REMOVE = "remove"  # a sliding sum lets go of them
+    CLEAR = "clear"  # a fold's totals for this window start afresh
+
+
+class Run(NamedTuple):
+    """Do `action` on columns first..end once sample `sample` of the window has arrived."""
+
+    sample: int
+    layer: int
+    action: Action
+    first: int
+    end: int
+    always: bool  # False for work that only a decision needs
+    read: int = 0  # which of a fold's reads supplies the columns
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Slots that are reused in turn: one set for each phase, moving `advance` slots each round."""
+
+    slots: int
+    phases: int = 1
+    advance: int = 0
+
+    def slot(self, period, index):  # type: ignore[no-untyped-def]  # for numbers and arrays alike
+        rounds, phase = divmod(period, self.phases)
+        return phase * self.slots + (rounds * self.advance + index) % self.slots
+
+    @property
+    def size(self) -> int:
+        return self.phases * self.slots
+
+
+@dataclass(frozen=True)
+class Store:
+    """Where some of a layer's columns are: a ring of their own, or a place in the scratch."""
+
+    columns: range
+    ring: Ring
+    scratch_offset: int | None  # None if the columns outlive the period
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A layer that adds columns into totals one by one: a global pool, or flatten and dense."""
+
+    mode: Folding
+    shared: range  # the shared columns among its taps
+    advance: int  # how many of them are new in a period
+    totals: Ring
+
+    def oldest_real(self, warmup: int) -> int:
+        """While `warmup` periods remain, columns before this one are part of no real window."""
+        return self.shared.start + -(-warmup // self.totals.phases) * self.advance
+
+
+class Member(NamedTuple):
+    """One array of the C state."""
+
+    name: str
+    item_bytes: int
+    length: int
+    layer: int | None = None
+
+    @property
+    def bytes(self) -> int:
+        return -(-self.item_bytes * self.length // 4) * 4
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    source: Model  # as the user gave it
+    model: Model  # with the layers that the strategy adds
+    stride: int
+    period: int
+    strategy: Strategy
+    runs: tuple[Run, ...]
+    stores: tuple[tuple[Store, ...], ...]  # for each layer, from its first columns to its last
+    folds: dict[int, Fold]
+    paired: frozenset[int]  # the layers that compute two positions at a time
+    members: tuple[Member, ...]
+    stack_bytes: int  # an upper bound
+
+    @property
+    def warmup(self) -> int:
+        """Periods before the first decision."""
+        return (self.model.window - 1) // self.period
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(member.bytes for member in self.members)
+
+    @property
+    def ram_bytes(self) -> int:
+        """State, scratch and the bound on the stack: what a budget is held against."""
+        return self.state_bytes + self.stack_bytes
+
+    def repeats(self, run: Run) -> int:
+        """How often a run happens for one decision."""
+        return self.stride // self.period if run.always else 1
+
+    def columns_done(self, run: Run) -> int:
+        """Columns that a run handles; a spread column counts once for each window it goes to."""
+        if run.action is not Action.SPREAD:
+            return run.end - run.first
+        fold = self.folds[run.layer]
+        return sum((i - fold.shared.start) // fold.advance + 1 for i in range(run.first, run.end))
+
+    def macs_of(self, run: Run) -> int:
+        layer = self.model.layers[run.layer]
+        if run.layer not in self.folds:
+            macs = layer.op.macs
+        elif run.action in (Action.ADD, Action.SPREAD):
+            macs = layer.op.macs // layer.reads[0].kernel
+        else:
+            macs = 0
+        return macs * self.columns_done(run) * self.repeats(run)
+
+    @property
+    def macs_per_decision(self) -> int:
+        return sum(self.macs_of(run) for run in self.runs)
+
+    def offset_of(self, name: str) -> int:
+        """Bytes from the start of the state to a member."""
+        names = [member.name for member in self.members]
+        return sum(member.bytes for member in self.members[: names.index(name)])
+
+    def store_offset(self, layer: int, store: Store) -> int:
+        if store.scratch_offset is None:
+            return self.offset_of(f"{self.model.layers[layer].name}_ring")
+        return self.offset_of("scratch") + store.scratch_offset
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.model.name} at stride {self.stride}: {self.macs_per_decision:,} MACs per "
+            f"decision, at most {self.ram_bytes:,} B of RAM"
+        )

@@ -1,0 +1,38 @@
+"""Puts a period's work in order: a burst every `batch` samples, layer by layer within a burst."""
+
+import numpy as np
+
+from deltalab.model.graph import Model
+from deltalab.plan.demand import ALWAYS, Demand
+from deltalab.plan.geometry import Geometry
+from deltalab.plan.plan import Action, Run
+
+
+def schedule(
+    model: Model, geometry: list[Geometry], demand: Demand, period: int, batch: int
+) -> tuple[Run, ...]:
+    last = model.window - 1
+    runs = []
+    for index, tasks in enumerate(demand.tasks):
+        for action, need, read in tasks:
+            columns = np.flatnonzero(need)
+            if not len(columns):
+                continue
+            if action in (Action.ADD, Action.SPREAD):
+                ready = geometry[model.layers[index].reads[read].source].ready[columns]
+            elif action is Action.REMOVE:
+                ready = geometry[index].ready.repeat(len(columns))
+            else:
+                ready = geometry[index].ready[columns]
+            due = last - (last - ready) // batch * batch
+            levels = need[columns]
+            breaks = (columns[1:] - columns[:-1] > 1) | (due[1:] != due[:-1])
+            starts = [0, *(np.flatnonzero(breaks | (levels[1:] != levels[:-1])) + 1).tolist()]
+            for start, stop in zip(starts, [*starts[1:], len(columns)], strict=True):
+                first, always = int(columns[start]), bool(levels[start] == ALWAYS)
+                end = first + stop - start
+                runs.append(Run(int(due[start]), index, action, first, end, always, read))
+    runs.sort(key=lambda run: run.sample)  # stable, so layers and tasks keep their order
+    # Work on samples from before the period waits for its first sample.
+    opening = model.window - period
+    return tuple(run if run.sample >= opening else run._replace(sample=opening) for run in runs)

@@ -1,0 +1,170 @@
+"""Makes plans: the four variants, the fastest within a RAM budget, and the whole front."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from deltalab.errors import Refused
+from deltalab.model.graph import Model
+from deltalab.model.lstm import is_carried
+from deltalab.plan.cost import estimate_cycles
+from deltalab.plan.demand import demand_of
+from deltalab.plan.geometry import geometry_of
+from deltalab.plan.plan import Folding, Plan, Strategy
+from deltalab.plan.rewrite import sliding_folds, with_block_maxima, with_twin
+from deltalab.plan.schedule import schedule
+from deltalab.plan.state import members_of, paired_layers, stack_bound
+from deltalab.plan.stores import stores_of
+
+VARIANTS = ("plain window", "tuned window", "plain delta", "tuned delta")
+MAX_STRIDE = 100_000
+MAX_RUNS = 400  # the schedule is a table in flash
+MAX_CUTS = 6
+TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
+
+
+def make_plan(
+    model: Model, stride: int = 1, ram_budget: int | None = None, variant: str = "tuned delta"
+) -> Plan:
+    """The plan for one of VARIANTS. Tuned delta takes the fastest that fits `ram_budget` bytes."""
+    stride = _count("stride", stride, MAX_STRIDE)
+    budget = math.inf if ram_budget is None else _count("RAM budget", ram_budget, 2**40)
+    if variant not in VARIANTS:
+        raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
+    if variant == "tuned delta":
+        plan = _fastest(list(_candidates(model, stride, trade=False)))
+        if plan.ram_bytes <= budget:
+            return plan
+        plans = list(_candidates(model, stride, trade=True))
+    else:
+        plans = [_baseline(model, stride, variant)]
+    fitting = [plan for plan in plans if plan.ram_bytes <= budget]
+    if not fitting:
+        raise Refused(
+            f"No exact plan for {model.name} at stride {stride} fits in {budget} B of RAM: "
+            f"the smallest budget that does is {min(plan.ram_bytes for plan in plans)} B."
+        )
+    return _fastest(fitting)
+
+
+def plan_front(model: Model, stride: int = 1) -> list[Plan]:
+    """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
+    plans = _candidates(model, _count("stride", stride, MAX_STRIDE), trade=True)
+    front: list[tuple[float, Plan]] = []
+    for plan in sorted(plans, key=lambda plan: plan.ram_bytes):
+        cycles = estimate_cycles(plan)
+        if front and front[-1][1].ram_bytes == plan.ram_bytes and cycles < front[-1][0]:
+            front.pop()
+        if not front or cycles < front[-1][0]:
+            front.append((cycles, plan))
+    chosen = {next(p for c, p in front if c <= TIE * best) for best, _ in front}
+    return [plan for _, plan in front if plan in chosen]
+
+
+def derive(model: Model, stride: int, strategy: Strategy, period: int | None = None) -> Plan:
+    """The plan that one strategy gives."""
+    return next(_plans(model, stride, period or _period(model, stride), strategy, [strategy.batch]))
+
+
+def _count(what: str, value: object, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 < value <= most:
+        raise Refused(f"The {what} must be a whole number from 1 to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def _fastest(plans: list[Plan]) -> Plan:
+    cycles = {plan: estimate_cycles(plan) for plan in plans}
+    limit = TIE * min(cycles.values())
+    return min((p for p in plans if cycles[p] <= limit), key=lambda p: (p.ram_bytes, cycles[p]))
+
+
+def _baseline(model: Model, stride: int, variant: str) -> Plan:
+    strategy = Strategy(model.window, paired=False, tuned=False)
+    if variant == "plain delta":
+        return derive(model, stride, replace(strategy, folding="slide"), _period(model, stride, 1))
+    if any(is_carried(layer.op) for layer in model.layers):
+        raise Refused("A carried state has no per-window form: use a delta variant.")
+    tuned = variant == "tuned window"
+    return derive(model, stride, Strategy(model.window, keep="input", paired=tuned, tuned=tuned))
+
+
+def _period(model: Model, stride: int, otherwise: int | None = None) -> int:
+    """A carried state takes a step for each of its columns, however rare the decisions are."""
+    carried = [index for index, layer in enumerate(model.layers) if is_carried(layer.op)]
+    if not carried:
+        return otherwise or stride
+    geometry = geometry_of(model)
+    period = math.lcm(*(geometry[index].spacing for index in carried))
+    if stride % period:
+        raise Refused(
+            f"The carried state takes a step every {period} samples, so the stride must be a "
+            f"multiple of {period}, not {stride}."
+        )
+    return period
+
+
+def _candidates(model: Model, stride: int, trade: bool) -> Iterator[Plan]:
+    """Plans that reuse every column, and with `trade` also those that recompute to save RAM."""
+    folds = sliding_folds(model)
+    carries = any(is_carried(layer.op) for layer in model.layers)
+    foldings: tuple[Folding, ...] = get_args(Folding) if folds else ("rescan",)
+    strategies = [Strategy(0, folding) for folding in foldings]
+    for cut in _cuts(model) if trade and not carries else []:
+        name = model.layers[cut].name
+        for folding in foldings:
+            strategies.append(Strategy(0, folding, keep=name))
+            if folding != "rescan" and cut < model.layers[folds[-1]].reads[0].source:
+                strategies.append(Strategy(0, folding, twin=name))
+                strategies.append(Strategy(0, folding, keep=name, twin=name))
+    # Bursts from the whole window down to single samples; 3s suit pools of three.
+    sizes = {model.window, *(2**n for n in range(model.window.bit_length())), 6, 12}
+    batches = sorted((size for size in sizes if size <= model.window), reverse=True)
+    for strategy in strategies:
+        for plan in _plans(model, stride, _period(model, stride), strategy, batches):
+            if plan.strategy.paired or trade:
+                yield plan
+
+
+def _cuts(model: Model) -> list[int]:
+    """Where to stop keeping rings: the input, and the narrowest layer of each stretch."""
+    geometry = geometry_of(model)
+    streamed = [index for index, found in enumerate(geometry) if len(found.shared) > 1][1:]
+    step = max(1, -(-len(streamed) // MAX_CUTS))
+    stretches = [streamed[start : start + step] for start in range(0, len(streamed), step)]
+    sizes = [layer.columns * layer.features for layer in model.layers]
+    return [0, *(min(stretch, key=sizes.__getitem__) for stretch in stretches)]
+
+
+def _plans(
+    source: Model, stride: int, period: int, strategy: Strategy, batches: list[int]
+) -> Iterator[Plan]:
+    model = source
+    if strategy.twin:
+        model = with_twin(model, strategy.twin)
+    elif strategy.folding == "slide":
+        model = with_block_maxima(model)
+    names = [layer.name for layer in model.layers]
+    geometry = geometry_of(model)
+    last_kept = names.index(strategy.keep) if strategy.keep else len(names)
+    demand = demand_of(model, geometry, period, strategy.folding, last_kept)
+    stack = stack_bound(model, demand.folds)
+    previous = None
+    for batch in batches:
+        runs = schedule(model, geometry, demand, period, batch)
+        if previous and len(runs) > MAX_RUNS:
+            return
+        if runs == previous:
+            continue
+        previous = runs
+        stores, scratch = stores_of(model, geometry, demand, runs, period)
+        pairable = paired_layers(model, runs, demand.folds) if strategy.paired else frozenset()
+        for paired in dict.fromkeys([pairable, frozenset[int]()]):
+            chosen = replace(strategy, batch=batch, paired=strategy.paired and paired == pairable)
+            members = members_of(model, stores, demand.folds, paired, scratch)
+            yield Plan(
+                source, model, stride, period, chosen, runs, stores, demand.folds, paired, members,
+                stack,
+            )  # fmt: skip

@@ -1,0 +1,77 @@
+/* ${name}: ${summary}
+ * ${mark}
+ *
+ * A layer's output is a row of columns, numbered from the start of the current window.
+ * layer_at() finds a column in its ring, and the schedule says when each column is computed.
+ * Work repeats every PERIOD samples, after which the window and the rings slide on.
+ */
+#include "${name}.h"
+
+#include "${name}_kernels.h"
+#include "${name}_weights.h"
+
+enum {
+    PERIOD = ${period},
+    WARMUP = ${warmup} /* periods that only fill the rings, before the first decision */
+};
+
+${functions}
+
+enum {
+${steps}
+};
+
+/* Once `sample` of the window is in, do `step` on columns `first` up to `end`.
+ * Steps that are not needed `always` are skipped in a period that decides nothing. */
+static const struct {
+    ${index_type} sample, step, first, end, always;
+} schedule[] = {
+${schedule}
+};
+
+static void run_due_steps(${name}_state *s, int sample)
+{
+    const uint32_t count = sizeof schedule / sizeof schedule[0];
+    uint32_t next = s->next;
+    for (; next < count && (int)schedule[next].sample <= sample; next++) {
+        const int first = (int)schedule[next].first, end = (int)schedule[next].end;
+        if (s->wait && !schedule[next].always)
+            continue;
+        switch (schedule[next].step) {
+${cases}
+        }
+    }
+    s->next = next;
+}
+
+/* Every counter is bounded, so a stream can run for ever. */
+static void slide(${name}_state *s)
+{
+    s->sample = ${NAME}_WINDOW - PERIOD;
+    s->next = 0;
+    s->wait = (s->wait ? s->wait : ${NAME}_STRIDE / PERIOD) - 1;
+${slides}}
+
+void ${name}_init(${name}_state *s)
+{
+    dl_fill(s, 0, sizeof *s);
+    s->sample = WARMUP * PERIOD;
+    s->wait = WARMUP;
+${starts}}
+
+bool ${name}_push(${name}_state *s, const int8_t *frame, int8_t *output)
+{
+    const int sample = s->sample++;
+    if (sample < 0) /* between two windows */
+        return false;
+    dl_copy(input_at(s, sample), frame, ${NAME}_FRAME_SIZE);
+    run_due_steps(s, sample);
+    if (sample < ${NAME}_WINDOW - 1)
+        return false;
+
+    const bool decided = s->wait == 0;
+    for (int i = 0; decided && i < ${output_columns}; i++)
+        dl_copy(output + i * ${output_features}, ${output_layer}_at(s, i), ${output_features});
+    slide(s);
+    return decided;
+}
