@@ -8,8 +8,12 @@
 #if defined(__GNUC__)
 /* Kernels are inlined into each layer, where the compiler knows every size. */
 #define DL_INLINE static inline __attribute__((always_inline, unused))
-#define DL_CALLED static __attribute__((noinline, unused))
 #define DL_UNROLL _Pragma("GCC unroll 8")
+#if defined(__clang__)
+#define DL_CALLED static __attribute__((noinline, unused))
+#else /* GCC 12 can miss a loop's stores, take its function for pure, and drop the call */
+#define DL_CALLED static __attribute__((noipa, unused))
+#endif
 #else
 #define DL_INLINE static inline
 #define DL_CALLED static
