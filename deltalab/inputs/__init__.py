@@ -1,1 +1,1 @@
-"""Step 2: models and recordings, from files or from the builder."""
+"""Step 2: models and recordings come in, or are refused."""

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import get_args
 
-import numpy as np
-
-from deltalab.errors import Refused
+from deltalab.errors import Refused, whole_number
 from deltalab.model.graph import Model
 from deltalab.model.lstm import is_carried
 from deltalab.plan.cost import estimate_cycles
@@ -30,8 +28,8 @@ def make_plan(
     model: Model, stride: int = 1, ram_budget: int | None = None, variant: str = "tuned delta"
 ) -> Plan:
     """The plan for one of VARIANTS. Tuned delta takes the fastest that fits `ram_budget` bytes."""
-    stride = _count("stride", stride, MAX_STRIDE)
-    budget = math.inf if ram_budget is None else _count("RAM budget", ram_budget, 2**40)
+    stride = whole_number("stride", stride, MAX_STRIDE)
+    budget = math.inf if ram_budget is None else whole_number("RAM budget", ram_budget, 2**40)
     if variant not in VARIANTS:
         raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
     if variant == "tuned delta":
@@ -52,7 +50,7 @@ def make_plan(
 
 def plan_front(model: Model, stride: int = 1) -> list[Plan]:
     """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
-    plans = _candidates(model, _count("stride", stride, MAX_STRIDE), trade=True)
+    plans = _candidates(model, whole_number("stride", stride, MAX_STRIDE), trade=True)
     front: list[tuple[float, Plan]] = []
     for plan in sorted(plans, key=lambda plan: plan.ram_bytes):
         cycles = estimate_cycles(plan)
@@ -67,12 +65,6 @@ def plan_front(model: Model, stride: int = 1) -> list[Plan]:
 def derive(model: Model, stride: int, strategy: Strategy, period: int | None = None) -> Plan:
     """The plan that one strategy gives."""
     return next(_plans(model, stride, period or _period(model, stride), strategy, [strategy.batch]))
-
-
-def _count(what: str, value: object, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 < value <= most:
-        raise Refused(f"The {what} must be a whole number from 1 to {most:,}, not {value!r}.")
-    return int(value)
 
 
 def _fastest(plans: list[Plan]) -> Plan:

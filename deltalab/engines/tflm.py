@@ -1,0 +1,46 @@
+"""The oracle: tflite-micro itself, on the file as the user gave it."""
+
+import importlib.util
+import math
+import pickle
+import subprocess
+import sys
+import tempfile
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from deltalab.engines.decisions import Decisions
+from deltalab.inputs import flatfile
+from deltalab.model.graph import Model
+
+
+class Unavailable(Exception):
+    """tflite-micro cannot judge this model here. The message says why."""
+
+
+def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions:
+    """tflite-micro's decisions for int8 [windows, samples, frame size]."""
+    origin = model.origin
+    if importlib.util.find_spec("tflite_micro") is None:
+        raise Unavailable("it is not installed, and has wheels for Linux on x86-64 only")
+    if origin.tflm_obstacle:
+        raise Unavailable(origin.tflm_obstacle)
+    shape, axis = origin.input_shape, origin.time_axis
+    windows = windows.reshape(len(windows), shape[axis], *shape[:axis], *shape[axis + 1 :])
+    tensors = flatfile.read(origin.content).tensors
+    arena = 2**20 + sum(512 + 8 * math.prod(t.shape) for t in tensors)
+    has_logits = model.logits is not None and origin.logits_tensor is not None
+    inner = [origin.logits_tensor] if has_logits else []
+    ends = astuple(model.input), astuple(model.output)
+    job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), ends, inner, not reset
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result")
+        worker = [sys.executable, "-P", str(Path(__file__).with_name("tflm_worker.py")), str(result)]
+        done = subprocess.run(worker, input=pickle.dumps(job), capture_output=True)
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]
+            reason = said[-1] if said[0].startswith("Traceback") else said[0]
+            raise Unavailable(f"it refuses the file ({reason.strip()})")
+        return Decisions(*pickle.loads(result.read_bytes()))

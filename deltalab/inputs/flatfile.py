@@ -1,0 +1,231 @@
+"""The .tflite format, read into plain values and written from them."""
+
+import importlib
+import math
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from deltalab.errors import Refused
+from deltalab.inputs import limits
+
+# What reading a damaged file can raise.
+DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+MAX_RANK = 8
+_OPTION_FIELDS = """Alpha Axis BatchDims BeginMask Beta CellClip DepthMultiplier DilationHFactor
+    DilationWFactor EllipsisMask EndMask FilterHeight FilterWidth FusedActivationFunction KeepDims
+    KeepNumDims NewAxisMask Num NumSplits Offset Padding ShrinkAxisMask StrideH StrideW TimeMajor
+    ValuesCount WeightsFormat""".split()  # noqa: SIM905
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {code: name for name, code in vars(enumeration).items() if name[0] != "_"}
+
+
+_TYPES, _KINDS, _OPTIONS = map(
+    _names, (tflite.TensorType, tflite.BuiltinOperator, tflite.BuiltinOptions)
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    shape: tuple[int, ...]
+    type: str  # "int8", "float32" and so on
+    scales: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    zero_points: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    data: np.ndarray | None = None
+    channel_axis: int = 0
+    variable: bool = False
+
+    @property
+    def scale(self) -> np.float32:
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.zero_points[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    kind: str  # "CONV_2D" and so on
+    inputs: tuple[int, ...]  # -1 for one that is left out
+    outputs: tuple[int, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+    options_table: str | None = None  # "Conv2DOptions" and so on
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    tensors: Sequence[Tensor]
+    operators: Sequence[Operator]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+def read(content: bytes) -> Graph:
+    """The file's main graph."""
+    try:
+        model = tflite.Model.GetRootAsModel(content, 0)
+        graph = model.Subgraphs(0)
+        if (count := graph.OperatorsLength()) > limits.OPERATORS and count < len(content):
+            raise Refused(
+                f"The model has {count:,} operators, over the limit of {limits.OPERATORS:,}: "
+                "if it unrolls a recurrence, use a shorter window or the fused LSTM."
+            )
+        operators = [_operator(model, graph.Operators(at)) for at in range(count)]
+        inputs, outputs = _numbers(graph, "Inputs"), _numbers(graph, "Outputs")
+        used = {*inputs, *outputs, *(at for op in operators for at in op.inputs + op.outputs)}
+        if max(used) >= min(graph.TensorsLength(), len(content) // 4) or min(used) < -1:
+            raise IndexError
+        unused = Tensor((), "none")  # also the last entry, so that index -1 finds it
+        tensors = [
+            _tensor(model, graph.Tensors(at)) if at in used else unused
+            for at in range(max(used) + 2)
+        ]
+    except Refused:
+        raise
+    except DAMAGE:
+        raise Refused("The .tflite file is truncated or corrupted: export it again.") from None
+    return Graph(tensors, operators, inputs, outputs)
+
+
+def _vector(table: Any, name: str, dtype: type) -> np.ndarray:
+    present = table is not None and getattr(table, f"{name}Length")()
+    return getattr(table, f"{name}AsNumpy")() if present else np.zeros(0, dtype)
+
+
+def _numbers(table: Any, name: str, most: int = limits.OPERATORS) -> tuple[int, ...]:
+    values = _vector(table, name, np.int32)
+    if len(values) > most:
+        raise ValueError
+    return tuple(values.tolist())
+
+
+def _tensor(model: Any, tensor: Any) -> Tensor:
+    shape = limits.check_shape(_numbers(tensor, "Shape", MAX_RANK))
+    kind, quantisation = _TYPES[tensor.Type()].lower(), tensor.Quantization()
+    if tensor.Buffer() >= model.BuffersLength():
+        raise IndexError
+    raw, data = _vector(model.Buffers(tensor.Buffer()), "Data", np.uint8), None
+    if len(raw) and kind in ("int8", "int32", "int64", "float32") and not tensor.Sparsity():
+        data = raw.view(kind)[: math.prod(shape)].reshape(shape)
+    return Tensor(
+        shape,
+        "sparse" if tensor.Sparsity() else kind,
+        _vector(quantisation, "Scale", np.float32),
+        _vector(quantisation, "ZeroPoint", np.int64),
+        data,
+        quantisation.QuantizedDimension() if quantisation else 0,
+        tensor.IsVariable(),
+    )
+
+
+def _operator(model: Any, operator: Any) -> Operator:
+    if operator.OpcodeIndex() >= model.OperatorCodesLength():
+        raise IndexError
+    code = model.OperatorCodes(operator.OpcodeIndex())
+    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    kind = _KINDS.get(number, f"number {number}")
+    if kind == "CUSTOM":
+        kind = f"CUSTOM {(code.CustomCode() or b'')[:60].decode(errors='replace')!r}"
+    options, table, name = {}, operator.BuiltinOptions(), None
+    if table is not None:
+        name = _OPTIONS[operator.BuiltinOptionsType()]
+        reader = getattr(tflite, name)()
+        reader.Init(table.Bytes, table.Pos)
+        options = {key: getattr(reader, key)() for key in _OPTION_FIELDS if hasattr(reader, key)}
+        for key in ("NewShape", "SqueezeDims"):
+            if hasattr(reader, key):
+                options[key] = _numbers(reader, key, MAX_RANK)
+    return Operator(
+        kind, _numbers(operator, "Inputs"), _numbers(operator, "Outputs"), options, name
+    )
+
+
+def write(graph: Graph) -> bytes:
+    """The .tflite file of a graph."""
+    out = flatbuffers.Builder()
+
+    def table(name: str, /, **fields: object) -> int:
+        module = importlib.import_module(f"tflite.{name}")
+        values = {
+            key: out.CreateNumpyVector(value) if isinstance(value, np.ndarray) else value
+            for key, value in fields.items()
+        }
+        module.Start(out)
+        for key, value in values.items():
+            getattr(module, f"Add{key}")(out, value)
+        return module.End(out)
+
+    def tables(make: Callable[[Any], int], items: Sequence[object]) -> int:
+        offsets = [make(item) for item in items]
+        out.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            out.PrependUOffsetTRelative(offset)
+        return out.EndVector()
+
+    def numbers(values: Sequence[int]) -> np.ndarray:
+        return np.array(values, np.int32)
+
+    def buffer(data: np.ndarray | None) -> int:
+        if data is None:
+            return table("Buffer")
+        out.Prep(16, data.nbytes)
+        return table("Buffer", Data=np.frombuffer(data.tobytes(), np.uint8))
+
+    def tensor(at: int) -> int:
+        t = graph.tensors[at]
+        quantisation = table(
+            "QuantizationParameters",
+            Scale=t.scales.astype(np.float32),
+            ZeroPoint=t.zero_points.astype(np.int64),
+            QuantizedDimension=t.channel_axis,
+        )
+        return table(
+            "Tensor",
+            Shape=numbers(t.shape),
+            Type=getattr(tflite.TensorType, t.type.upper(), tflite.TensorType.INT8),
+            Buffer=at + 1,
+            Name=out.CreateString(f"tensor_{at}"),
+            Quantization=quantisation,
+            IsVariable=t.variable,
+        )
+
+    def operator(op: Operator) -> int:
+        options = {}
+        if op.options_table:
+            fields = {k: numbers(v) if isinstance(v, tuple) else v for k, v in op.options.items()}
+            options["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, op.options_table)
+            options["BuiltinOptions"] = table(op.options_table, **fields)
+        ends = {"Inputs": numbers(op.inputs), "Outputs": numbers(op.outputs)}
+        return table("Operator", OpcodeIndex=kinds.index(op.kind), **ends, **options)
+
+    def code(kind: str) -> int:
+        number = getattr(tflite.BuiltinOperator, kind)
+        return table(
+            "OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number, Version=1
+        )
+
+    kinds = list(dict.fromkeys(op.kind for op in graph.operators))
+    main = table(
+        "SubGraph",
+        Tensors=tables(tensor, range(len(graph.tensors))),
+        Operators=tables(operator, graph.operators),
+        Inputs=numbers(graph.inputs),
+        Outputs=numbers(graph.outputs),
+    )
+    model = table(
+        "Model",
+        Version=3,
+        OperatorCodes=tables(code, kinds),
+        Subgraphs=tables(int, [main]),
+        Buffers=tables(buffer, [None, *(t.data for t in graph.tensors)]),
+    )
+    out.Finish(model, b"TFL3")
+    return bytes(out.Output())

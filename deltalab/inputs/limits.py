@@ -1,0 +1,31 @@
+"""The largest inputs that deltalab takes."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from deltalab.errors import Refused
+
+MODEL_BYTES = 32 * 2**20
+OPERATORS = 10_000
+WINDOW = 65_536
+ELEMENTS = 100_000_000
+RECORDING_BYTES = 2**30
+
+
+def check_shape(shape: Iterable[int]) -> tuple[int, ...]:
+    """Call this before allocating anything of that shape."""
+    sizes = tuple(map(int, shape))
+    if math.prod(map(abs, sizes)) > ELEMENTS:
+        raise Refused(
+            f"A tensor of shape {list(sizes)} is over the limit of {ELEMENTS:,} elements: "
+            "use a shorter window or fewer channels."
+        )
+    return sizes
+
+
+def check_file(path: Path, most: int, way_out: str) -> None:
+    if not path.is_file():
+        raise Refused(f"{str(path)!r} is not a file: check the path.")
+    if (size := path.stat().st_size) > most:
+        raise Refused(f"{path.name!r} has {size:,} bytes, over the limit of {most:,}: {way_out}.")

@@ -1,0 +1,133 @@
+"""Operators that only move bytes or compute shapes: the same NumPy call on views and on int32."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deltalab.inputs.limits import check_shape
+
+Options = dict[str, Any]
+
+
+def _reshape(o: Options, x: np.ndarray, shape: np.ndarray | None = None) -> np.ndarray:
+    return x.reshape(o["NewShape"] if shape is None else shape.ravel().tolist())
+
+
+def _pad(x: np.ndarray, amounts: np.ndarray, value: np.ndarray) -> np.ndarray:
+    check_shape(np.add(x.shape, amounts.sum(axis=1)))
+    return np.pad(x, amounts, constant_values=value.item())
+
+
+def _strided_slice(
+    o: Options, x: np.ndarray, begins: np.ndarray, ends: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    def entry(axis: int, begin: int, end: int, step: int) -> Any:
+        def marked(mask: str) -> bool:
+            return bool(o.get(f"{mask}Mask", 0) >> axis & 1)
+
+        if marked("Ellipsis") or marked("NewAxis"):
+            return ... if marked("Ellipsis") else None
+        if marked("ShrinkAxis"):
+            return 0 if marked("Begin") else begin
+        end += begin if o.get("Offset") else 0
+        return slice(None if marked("Begin") else begin, None if marked("End") else end, step)
+
+    bounds = zip(begins.tolist(), ends.tolist(), steps.tolist(), strict=True)
+    return np.asarray(x[tuple(entry(axis, *bound) for axis, bound in enumerate(bounds))])
+
+
+def _slice(o: Options, x: np.ndarray, begins: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return x[tuple(slice(b, None if n < 0 else b + n) for b, n in zip(begins, sizes, strict=True))]
+
+
+def _split_v(o: Options, x: np.ndarray, sizes: np.ndarray, axis: np.ndarray) -> list[np.ndarray]:
+    sizes = np.where(sizes < 0, x.shape[axis.item()] - sizes.sum() - 1, sizes)
+    return np.split(x, np.cumsum(sizes)[:-1], axis.item())
+
+
+def _spatial(x: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Amounts for the axes after the batch, with none for the others."""
+    return np.pad(amounts, [(1, x.ndim - 1 - len(amounts)), (0, 0)])
+
+
+def space_to_batch(x: np.ndarray, block: list[int]) -> np.ndarray:
+    n, rest = len(block), x.shape[1 + len(block) :]
+    sizes = [size // b for size, b in zip(x.shape[1:], block, strict=False)]
+    x = x.reshape(len(x), *np.stack([sizes, block], axis=1).ravel(), *rest)
+    return np.moveaxis(x, range(2, 2 * n + 1, 2), range(n)).reshape(-1, *sizes, *rest)
+
+
+def batch_to_space(x: np.ndarray, block: list[int]) -> np.ndarray:
+    n, rest = len(block), x.shape[1 + len(block) :]
+    sizes = [size * b for size, b in zip(x.shape[1:], block, strict=False)]
+    x = x.reshape(*block, -1, *x.shape[1:])
+    return np.moveaxis(x, range(n), range(2, 2 * n + 1, 2)).reshape(-1, *sizes, *rest)
+
+
+def _cropped_space(o: Options, x: np.ndarray, block: np.ndarray, crops: np.ndarray) -> np.ndarray:
+    x = batch_to_space(x, block.tolist())
+    edges = zip(x.shape, _spatial(x, crops).tolist(), strict=True)
+    return x[tuple(slice(before, size - after) for size, (before, after) in edges)]
+
+
+def _gather(o: Options, x: np.ndarray, at: np.ndarray) -> np.ndarray:
+    if o.get("BatchDims"):
+        raise ValueError("batch_dims is not supported")
+    check_shape((x.size // x.shape[o.get("Axis", 0)], at.size))
+    return np.take(x, at, o.get("Axis", 0))
+
+
+def _joined(join: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def move(o: Options, *parts: np.ndarray) -> np.ndarray:
+        check_shape([sum(part.size for part in parts)])
+        if o.get("FusedActivationFunction"):
+            raise ValueError("a fused activation is not supported here")
+        return join(parts, o.get("Axis", 0))
+
+    return move
+
+
+def _tile(o: Options, x: np.ndarray, repeats: np.ndarray) -> np.ndarray:
+    check_shape((x.size, math.prod(repeats.tolist())))
+    return np.tile(x, repeats)
+
+
+# Each takes the options, with "zero" for the output's zero point, and then the inputs.
+MOVES: dict[str, Callable[..., Any]] = {
+    "RESHAPE": _reshape,
+    "EXPAND_DIMS": lambda o, x, axis: np.expand_dims(x, axis.item()),
+    "SQUEEZE": lambda o, x: x.squeeze(o.get("SqueezeDims") or None),
+    "TRANSPOSE": lambda o, x, order: x.transpose(order),
+    "REVERSE_V2": lambda o, x, axes: np.flip(x, axes.tolist()),
+    "PAD": lambda o, x, amounts: _pad(x, amounts, o["zero"]),
+    "PADV2": lambda o, x, amounts, value: _pad(x, amounts, value),
+    "STRIDED_SLICE": _strided_slice,
+    "SLICE": _slice,
+    "GATHER": _gather,
+    "CONCATENATION": _joined(np.concatenate),
+    "PACK": _joined(np.stack),
+    "UNPACK": lambda o, x: list(np.moveaxis(x, o.get("Axis", 0), 0)),
+    "SPLIT": lambda o, axis, x: np.split(x, min(o["NumSplits"], x.size + 1), axis.item()),
+    "SPLIT_V": _split_v,
+    "TILE": _tile,
+    "BROADCAST_TO": lambda o, x, shape: np.broadcast_to(x, check_shape(shape)),
+    "FILL": lambda o, shape, value: np.full(check_shape(shape), value),
+    "SPACE_TO_BATCH_ND": lambda o, x, block, pads: space_to_batch(
+        _pad(x, _spatial(x, pads), o["zero"]), block.tolist()
+    ),
+    "BATCH_TO_SPACE_ND": _cropped_space,
+}
+
+# Arithmetic on shapes, which converters leave for run time when the batch size is open.
+SHAPE_MATHS: dict[str, Callable[..., Any]] = {
+    "SHAPE": lambda o, x: np.array(x.shape),
+    "REDUCE_PROD": lambda o, x, axes: x.prod(tuple(axes.ravel()), keepdims=o.get("KeepDims", 0)),
+    "CAST": lambda o, x: x,
+    "ADD": lambda o, a, b: a + b,
+    "SUB": lambda o, a, b: a - b,
+    "MUL": lambda o, a, b: a * b,
+    "FLOOR_DIV": lambda o, a, b: a // b,
+    "FLOOR_MOD": lambda o, a, b: a % b,
+}

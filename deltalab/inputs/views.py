@@ -1,0 +1,173 @@
+"""Tensors as views of layers, so that reshapes, transposes, slices and pads cost nothing.
+
+Every byte that a layer gives has a number, and a view is an array of such numbers. A constant
+byte b is b - 128, which is negative. Operators that only move bytes are then NumPy calls on
+views, and `Network.read` works out afterwards which columns a view stands for.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from deltalab.errors import Refused
+from deltalab.inputs import limits
+from deltalab.model.graph import Layer, Read
+from deltalab.model.ops import Gather, Input, Op
+
+MAX_LAYERS = 3 * limits.OPERATORS
+
+
+def constant(values: np.ndarray | int) -> np.ndarray:
+    return np.asarray(values, np.int64) - 128
+
+
+def bytes_of(constants: np.ndarray) -> np.ndarray:
+    return (constants + 128).astype(np.int8)
+
+
+class Network:
+    """The layers made so far."""
+
+    def __init__(self, window: int, frame_size: int) -> None:
+        self.layers: list[Layer] = []
+        self._sizes = np.zeros((MAX_LAYERS + 1, 3), np.int64)  # first number, columns, features
+        self.input = self.add("input", Input(), (), window, frame_size)
+
+    def add(
+        self, kind: str, op: Op, reads: tuple[Read, ...], columns: int, features: int
+    ) -> np.ndarray:
+        """A new layer, and its view as [columns, features]."""
+        limits.check_shape((columns, features))
+        if len(self.layers) == MAX_LAYERS:
+            raise Refused(f"The model unfolds to over {MAX_LAYERS:,} layers: use a batch of 1.")
+        if min(columns, features) < 1:
+            raise ValueError("its output is empty")
+        at = len(self.layers)
+        first = self._sizes[at, 0]
+        self._sizes[at, 1:] = columns, features
+        self._sizes[at + 1, 0] = first + columns * features
+        self.layers.append(Layer(kind, op, reads, columns, features))
+        return self.view_of(at)
+
+    def view_of(self, layer: int) -> np.ndarray:
+        first, columns, features = self._sizes[layer]
+        return np.arange(first, first + columns * features).reshape(columns, features)
+
+    def locate(self, view: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The layer, column and feature of each byte. Constants count as the input's first."""
+        view = np.maximum(view, 0)
+        layer = np.searchsorted(self._sizes[: len(self.layers), 0], view, side="right") - 1
+        return layer, *np.divmod(view - self._sizes[layer, 0], self._sizes[layer, 2])
+
+    def time_axis(self, view: np.ndarray, axes: range) -> int | None:
+        """Which of `axes` runs furthest through the columns, if any does."""
+        column = self.locate(view)[1]
+        earliest = np.where(view < 0, column.max(), column)
+        spans = [(column.max(axis) - earliest.min(axis)).max() for axis in axes]
+        return axes[int(np.argmax(spans))] if spans and max(spans) > 0 else None
+
+    def arrange(self, view: np.ndarray) -> np.ndarray:
+        """The flat positions of a view's pixels (rows of its last axis) as [columns, pixels]."""
+        pixels = view.reshape(-1, view.shape[-1])
+        time = self.locate(pixels[:, 0])[1]
+        counts = np.unique(time, return_counts=True)[1]
+        if (pixels[:, 0] >= 0).all() and (counts == counts[0]).all():
+            return np.lexsort((pixels[:, 0], time)).reshape(len(counts), -1)
+        positions = np.arange(len(pixels)).reshape(view.shape[:-1])
+        axis = self.time_axis(view, range(view.ndim - 1))
+        if axis is None or np.count_nonzero(np.array(positions.shape) > 1) < 2 > view.shape[-1]:
+            return positions.reshape(1, -1)
+        return np.moveaxis(positions, axis, 0).reshape(view.shape[axis], -1)
+
+    def read(
+        self,
+        rows: np.ndarray,
+        kernel: int = 1,
+        stride: int = 1,
+        dilation: int = 1,
+        pads: tuple[int, int] = (0, 0),
+        fill: int | None = None,
+    ) -> Read:
+        """The read that slides a kernel over [columns, features], with `pads` of `fill` added."""
+        live = np.flatnonzero((rows >= 0).any(axis=1))
+        if len(live):
+            margins = np.concatenate([rows[: live[0]], rows[live[-1] + 1 :]]).ravel()
+            value = int(bytes_of(margins[0])) if len(margins) else fill
+            if (margins == margins[:1]).all() and (value == fill or not any(pads)):
+                pads = (pads[0] + int(live[0]), pads[1] + len(rows) - 1 - int(live[-1]))
+                rows, fill = rows[live[0] : live[-1] + 1], value
+        found = self._whole_columns(rows)
+        if found:
+            source, first, step = found
+            beyond = first + len(rows) * step >= self.layers[source].columns
+            if (pads[0] and first >= step) or (pads[1] and not beyond) or not (step or kernel == 1):
+                found = None
+        source, first, step = found or (self.gather(rows), 0, 1)
+        dilation = dilation * step if kernel > 1 else 1
+        return Read(source, kernel, stride * step, dilation, pads[0] * step - first, fill)
+
+    def _whole_columns(self, rows: np.ndarray) -> tuple[int, int, int] | None:
+        """(layer, first column, step) if the rows are evenly spaced columns of one layer."""
+        layers, columns, _ = self.locate(rows[:2, 0])
+        source, first = int(layers[0]), int(columns[0])
+        step = int(columns[-1]) - first if len(rows) > 1 else 1
+        start, count, features = self._sizes[source]
+        at = first + step * np.arange(len(rows))
+        fits = step >= 0 and rows.shape[1] == features and at[-1] < count
+        if fits and np.array_equal(rows, start + at[:, None] * features + np.arange(features)):
+            return source, first, step
+        return None
+
+    def gather(self, rows: np.ndarray) -> int:
+        """A new layer that holds the rows, column by column if they move evenly through time."""
+        layer, column, feature = self.locate(rows)
+        live, every = rows >= 0, np.arange(rows.shape[1])
+        first, last = live.argmax(axis=0), len(rows) - 1 - live[::-1].argmax(axis=0)
+        travel = column[last, every] - column[first, every]
+        step = np.where(last > first, travel // np.maximum(last - first, 1), 1)
+        start, source = column[first, every] - first * step, layer[first, every]
+        fill = np.minimum(rows[live.argmin(axis=0), every], 0)  # 0 where there is no padding
+        at = start + step * np.arange(len(rows))[:, None]
+        base, columns, features = self._sizes[source].T
+        inside = (at >= 0) & (at < columns) & live.any(axis=0)
+        even = np.where(inside, base + at * features + feature[first, every], fill)
+        if (step >= 0).all() and np.array_equal(rows, even) and np.array_equal(inside, live):
+            shown = rows[first, every][None]
+            keys = np.stack([source, step, fill], axis=1)[None]
+            column, feature = start[None], feature[first, every][None]
+        else:
+            shown, keys = rows, np.stack([layer, 0 * layer, 0 * layer], axis=2)
+        index, reads, offset = np.zeros_like(shown), [], 0
+        for key in np.unique(keys[shown >= 0], axis=0).tolist():
+            own = (keys == key).all(axis=2) & (shown >= 0)
+            taps = column[own] - column[own].min()
+            dilation = max(1, int(np.gcd.reduce(taps)))
+            kernel, size = int(taps.max()) // dilation + 1, self.layers[key[0]].features
+            padding = key[2] + 128 if key[2] else None
+            reads.append(Read(key[0], kernel, key[1], dilation, -int(column[own].min()), padding))
+            index[own] = offset + taps // dilation * size + feature[own]
+            offset += kernel * size
+        index[shown < 0] = offset + np.arange(np.count_nonzero(shown < 0))
+        self.add("gather", Gather(index, bytes_of(shown[shown < 0])), tuple(reads), *rows.shape)
+        return len(self.layers) - 1
+
+    def finish(self, output: np.ndarray) -> tuple[Layer, ...]:
+        """The layers that the output needs, named, and ending with the output itself."""
+        last = int(self.locate(output.ravel()[:1])[0][0])
+        if last == 0 or not np.array_equal(output.ravel(), self.view_of(last).ravel()):
+            order = self.arrange(output[..., None])
+            in_order = np.array_equal(order.ravel(), np.arange(order.size))
+            last = self.gather(output.reshape(len(order) if in_order else 1, -1))
+        needed = {last}
+        for at in range(last, 0, -1):
+            needed.update(read.source for read in self.layers[at].reads if at in needed)
+        if 0 not in needed:
+            raise Refused("The model's output does not depend on its input: export it again.")
+        place = {old: new for new, old in enumerate(sorted(needed))}
+        counts, layers = Counter[str](), [self.layers[0]]
+        for layer in (self.layers[old] for old in place if old):
+            counts[layer.name] += 1
+            reads = tuple(replace(read, source=place[read.source]) for read in layer.reads)
+            layers.append(replace(layer, name=f"{layer.name}_{counts[layer.name]}", reads=reads))
+        return tuple(layers)
