@@ -1,1 +1,1 @@
-"""Step 5: C as an ELF, run on a Cortex-M with its cycles counted."""
+"""Step 5: C is compiled, run in Unicorn, and its cycles are counted."""

@@ -17,10 +17,6 @@ class Stream:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.layers = plan, plan.model.layers
         self.state = np.zeros(plan.state_bytes, np.int8)
-        self.offsets = [
-            [plan.store_offset(index, store) for store in stores]
-            for index, stores in enumerate(plan.stores)
-        ]
         self.totals = {
             index: np.stack([self._empty_totals(index)] * fold.totals.size)
             for index, fold in plan.folds.items()
@@ -56,12 +52,8 @@ class Stream:
 
     def addresses(self, layer: int, columns: np.ndarray) -> np.ndarray:
         """Where the bytes of some columns of the current window are in the state."""
-        features = self.layers[layer].features
-        starts = np.zeros_like(columns)
-        for store, offset in zip(self.plan.stores[layer], self.offsets[layer], strict=True):
-            slots = store.ring.slot(self.period, columns - store.columns.start)
-            starts = np.where(columns >= store.columns.start, offset + slots * features, starts)
-        return starts[..., None] + np.arange(features)
+        starts = self.plan.starts(layer, self.period, columns)
+        return starts[..., None] + np.arange(self.layers[layer].features)
 
     def read(self, layer: int, columns: np.ndarray) -> np.ndarray:
         return self.state[self.addresses(layer, columns)]

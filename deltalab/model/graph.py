@@ -1,9 +1,13 @@
 """A model as layers of [columns, features] bytes, all read by one rule."""
 
+import hashlib
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from deltalab.errors import Refused
 from deltalab.model.ops import Op, Softmax
 
 
@@ -99,6 +103,29 @@ class Model:
         read = last.reads[0]
         whole = self.layers[read.source].columns == last.columns and read.pad == 0
         return read.source if whole else None
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the .tflite file."""
+        return hashlib.sha256(self.origin.content).hexdigest()
+
+    def check_signal(self, signal: np.ndarray) -> None:
+        if not isinstance(signal, np.ndarray) or signal.dtype != np.int8 or signal.ndim != 2:
+            raise Refused("A signal is an int8 array of [samples, channels]: see read_recording.")
+        if signal.shape[1] != self.frame_size:
+            raise Refused(
+                f"The recording has {signal.shape[1]} channels, and the model takes "
+                f"{self.frame_size}: choose them with --columns."
+            )
+        if len(signal) < self.window:
+            raise Refused(
+                f"The recording has {len(signal)} samples, and one window needs {self.window}: "
+                "use a longer recording."
+            )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model's .tflite file."""
+        Path(path).write_bytes(self.origin.content)
 
     def __repr__(self) -> str:
         return (

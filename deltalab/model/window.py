@@ -5,6 +5,8 @@ import numpy as np
 from deltalab.model.graph import Layer, Model, Read
 from deltalab.model.ops import LEFT_OUT
 
+CHUNK_WORK = 2 * 10**7  # bounds the memory of the taps
+
 
 def gather_taps(read: Read, source: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """What `columns` read from [windows, columns, features], with the padding filled in."""
@@ -24,10 +26,19 @@ def run_layer(layer: Layer, earlier: list[np.ndarray]) -> np.ndarray:
 
 def run_layers(model: Model, windows: np.ndarray) -> list[np.ndarray]:
     """Every layer's tensor for int8 [windows, samples, frame size]."""
+    at_once = max(1, CHUNK_WORK // work_of(model))
+    if len(windows) > at_once:
+        chunks = [run_layers(model, windows[i : i + at_once]) for i in range(0, len(windows), at_once)]
+        return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
     tensors = [windows]
     for layer in model.layers[1:]:
         tensors.append(run_layer(layer, tensors))
     return tensors
+
+
+def work_of(model: Model) -> int:
+    """A rough size of one window's work, in MACs, that also counts layers without any."""
+    return model.macs + 20 * sum(layer.columns * layer.features for layer in model.layers)
 
 
 def windows_of(signal: np.ndarray, window: int, stride: int) -> np.ndarray:

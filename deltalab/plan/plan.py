@@ -7,7 +7,11 @@ the signal does: they fill the rings and decide nothing.
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from deltalab.model.graph import Model
 
@@ -152,15 +156,24 @@ class Plan:
     def macs_per_decision(self) -> int:
         return sum(self.macs_of(run) for run in self.runs)
 
+    @cached_property
+    def _offsets(self) -> dict[str, int]:
+        ends = accumulate(member.bytes for member in self.members)
+        return {m.name: end - m.bytes for m, end in zip(self.members, ends, strict=True)}
+
     def offset_of(self, name: str) -> int:
         """Bytes from the start of the state to a member."""
-        names = [member.name for member in self.members]
-        return sum(member.bytes for member in self.members[: names.index(name)])
+        return self._offsets[name]
 
-    def store_offset(self, layer: int, store: Store) -> int:
-        if store.scratch_offset is None:
-            return self.offset_of(f"{self.model.layers[layer].name}_ring")
-        return self.offset_of("scratch") + store.scratch_offset
+    def starts(self, layer: int, period: int, columns: np.ndarray) -> np.ndarray:
+        """Where in the state some columns of the window that ends with `period` begin."""
+        own, starts = self.model.layers[layer], np.zeros_like(columns)
+        for store in self.stores[layer]:
+            array = f"{own.name}_ring" if store.scratch_offset is None else "scratch"
+            offset = self.offset_of(array) + (store.scratch_offset or 0)
+            slots = store.ring.slot(period, columns - store.columns.start)
+            starts = np.where(columns >= store.columns.start, offset + slots * own.features, starts)
+        return starts
 
     def __repr__(self) -> str:
         return (

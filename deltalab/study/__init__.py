@@ -1,1 +1,1 @@
-"""Step 7: parity, measurements and verdicts."""
+"""Step 7: questions put to the engines: parity, cycles, RAM, energy."""

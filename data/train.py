@@ -1,0 +1,120 @@
+"""Trains the four shipped models, and cuts the shipped recording.
+
+    pip install tensorflow seglearn
+    python data/train.py
+"""
+
+import csv
+import importlib.util
+import json
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+HERE = Path(__file__).parent
+WINDOW, RATE = 128, 50
+UNSEEN_SUBJECTS = (3, 6, 9)
+RECORDING_SECONDS = 15  # of each exercise
+EPOCHS = 40
+
+
+def load_watch() -> dict:
+    spec = importlib.util.find_spec("seglearn")
+    assert spec and spec.origin, "pip install seglearn"
+    path = Path(spec.origin).parent / "data" / "watch_dataset.npy"
+    return np.load(path, allow_pickle=True).item()
+
+
+def windows(watch: dict, unseen: bool) -> tuple[np.ndarray, np.ndarray]:
+    found = [
+        (series[start : start + WINDOW], label)
+        for series, label, subject in zip(watch["X"], watch["y"], watch["subject"], strict=True)
+        if (subject in UNSEEN_SUBJECTS) == unseen
+        for start in range(0, len(series) - WINDOW + 1, 16)
+    ]
+    return np.array([x for x, _ in found], np.float32), np.array([y for _, y in found])
+
+
+def architectures() -> dict[str, list[keras.layers.Layer]]:
+    def conv(filters: int, kernel: int = 5, **options: object) -> keras.layers.Layer:
+        return keras.layers.Conv1D(filters, kernel, activation="relu", **options)
+
+    pool = keras.layers.MaxPooling1D
+    return {
+        "watch_valid": [conv(16), conv(32), conv(32)],
+        "watch_same": [conv(filters, padding="same") for filters in (16, 32, 32)],
+        "watch_pooled": [conv(16), pool(2), conv(32), pool(2), conv(32)],
+        "watch_tcn": [conv(32, 3, padding="causal", dilation_rate=d) for d in (1, 2, 4, 8)],
+    }
+
+
+def network(layers: list[keras.layers.Layer], batch: int | None) -> keras.Model:
+    return keras.Sequential([keras.Input((WINDOW, 6), batch_size=batch), *layers])
+
+
+def to_int8(model: keras.Model, examples: np.ndarray) -> bytes:
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([x[None]] for x in examples)
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    converter.inference_input_type = converter.inference_output_type = tf.int8
+    return converter.convert()
+
+
+def int8_accuracy(content: bytes, x: np.ndarray, y: np.ndarray) -> float:
+    reference = tf.lite.experimental.OpResolverType.BUILTIN_REF
+    runtime = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=reference)
+    runtime.allocate_tensors()
+    (source,), (target,) = runtime.get_input_details(), runtime.get_output_details()
+    scale, zero_point = source["quantization"]
+    right = 0
+    for window, label in zip(x, y, strict=True):
+        quantised = np.clip(np.round(window / scale) + zero_point, -128, 127).astype(np.int8)
+        runtime.set_tensor(source["index"], quantised[None])
+        runtime.invoke()
+        right += int(runtime.get_tensor(target["index"]).argmax() == label)
+    return right / len(y)
+
+
+def write_recording(watch: dict) -> None:
+    """One unseen subject's seven exercises, a stretch of each, end to end."""
+    with open(HERE / "workout.csv", "w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*watch["X_labels"], "exercise"])
+        for label, name in enumerate(watch["y_labels"]):
+            own = (watch["y"] == label) & (watch["subject"] == UNSEEN_SUBJECTS[0])
+            series = watch["X"][np.flatnonzero(own & (watch["side"] == 1))[0]]
+            for row in series[2 * RATE : (2 + RECORDING_SECONDS) * RATE]:
+                writer.writerow([*(f"{value:.3f}" for value in row), name])
+
+
+def main() -> None:
+    watch = load_watch()
+    write_recording(watch)
+    (x, y), (test_x, test_y) = windows(watch, unseen=False), windows(watch, unseen=True)
+    keras.utils.set_random_seed(0)
+    examples = x[np.random.default_rng(0).choice(len(x), 500, replace=False)]
+    accuracy = {}
+    for name, layers in architectures().items():
+        classes = keras.layers.Dense(len(watch["y_labels"]), activation="softmax")
+        layers += [keras.layers.GlobalAveragePooling1D(), classes]
+        model = network(layers, batch=None)
+        rate = keras.optimizers.schedules.CosineDecay(3e-3, EPOCHS * len(x) // 64)
+        model.compile(keras.optimizers.AdamW(rate, 0.05), "sparse_categorical_crossentropy")
+        model.fit(x, y, batch_size=64, epochs=EPOCHS, verbose=0)
+        content = to_int8(network(layers, batch=1), examples)
+        (HERE / "models" / f"{name}.tflite").write_bytes(content)
+        accuracy[name] = round(int8_accuracy(content, test_x, test_y), 3)
+    about = {
+        "classes": list(watch["y_labels"]),
+        "unseen_subjects": UNSEEN_SUBJECTS,
+        "unseen_windows": len(test_y),
+        "accuracy": accuracy,
+    }
+    (HERE / "models" / "about.json").write_text(json.dumps(about, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

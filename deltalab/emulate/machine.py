@@ -1,0 +1,152 @@
+"""A bare-metal ELF in Unicorn, whose functions can be called and traced."""
+
+import bisect
+import io
+from array import array
+
+import numpy as np
+import unicorn
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from unicorn import arm_const
+
+from deltalab.emulate.instructions import Instruction, decode, split
+from deltalab.emulate.timing import core_named
+from deltalab.errors import Refused
+
+PAGE = 4096
+STACK_BYTES = 2**20
+STACK_TOP = 0x3F000000
+HEAP = 0x60000000  # for arguments
+RETURN = 0x1FFFF000
+PAINT = 0xA5
+_ARGUMENTS = [getattr(arm_const, f"UC_ARM_REG_R{n}") for n in range(4)]
+
+
+class Fault(Refused):
+    """The program did what silicon would not, or what the timing model cannot count."""
+
+
+class Machine:
+    """With `strict`, unaligned multi-word accesses fault as on silicon, at a cost in speed."""
+
+    def __init__(self, elf: bytes, core: str = "M4", strict: bool = False) -> None:
+        self.core = core_named(core)
+        # UC_MODE_MCLASS would silently force a Cortex-M33.
+        self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
+        self.cpu.ctl_set_cpu_model(self.core.unicorn_model)
+        try:
+            self._load(ELFFile(io.BytesIO(elf)))
+        except (ELFError, unicorn.UcError) as error:
+            raise Refused(f"This is not a linked bare-metal ELF file ({error}).") from None
+        self.cpu.mem_map(RETURN, PAGE)
+        self.cpu.mem_map(STACK_TOP - STACK_BYTES, STACK_BYTES)
+        self.cpu.mem_write(STACK_TOP - STACK_BYTES, bytes([PAINT]) * STACK_BYTES)
+        self._heap, self._trace, self._hooked = HEAP, array("q"), False
+        self._decoded: dict[int, list[Instruction]] = {}
+        if strict:
+            self.cpu.hook_add(unicorn.UC_HOOK_CODE, self._check_alignment)
+
+    def _load(self, elf: ELFFile) -> None:
+        table = elf.get_section_by_name(".symtab")
+        if elf["e_machine"] != "EM_ARM" or elf["e_type"] != "ET_EXEC" or table is None:
+            raise ELFError("it must be an Arm executable with its symbols")
+        named = [s for s in table.iter_symbols() if s.name and s.name[0] != "$"]  # type: ignore[attr-defined]
+        self.symbols = {s.name: s["st_value"] for s in named if s["st_info"]["type"] != "STT_FILE"}
+        functions = [s for s in named if s["st_info"]["type"] == "STT_FUNC"]
+        self._functions = sorted((s["st_value"] & ~1, s.name) for s in functions)
+        sections = [s for s in elf.iter_sections() if s["sh_flags"] & 2 and s["sh_size"]]
+        self.flash_bytes = sum(s["sh_size"] for s in sections if s["sh_type"] != "SHT_NOBITS")
+        self.static_ram_bytes = sum(s["sh_size"] for s in sections if s["sh_flags"] & 1)
+        spans: list[list[int]] = []
+        for section in sorted(sections, key=lambda section: section["sh_addr"]):
+            start, end = section["sh_addr"], section["sh_addr"] + section["sh_size"]
+            if not spans or start // PAGE > spans[-1][1]:
+                spans.append([start // PAGE, 0])
+            spans[-1][1] = max(spans[-1][1], -(-end // PAGE))
+        for first, end in spans:
+            self.cpu.mem_map(first * PAGE, (end - first) * PAGE)
+        for section in sections:
+            self.cpu.mem_write(section["sh_addr"], section.data())
+
+    def allocate(self, content: bytes) -> int:
+        """The address of a new buffer that holds `content`."""
+        address, size = self._heap, (len(content) // PAGE + 1) * PAGE
+        self.cpu.mem_map(address, size)
+        self.write(address, content)
+        self._heap += size + PAGE
+        return address
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self.cpu.mem_read(address, size))
+
+    def write(self, address: int, content: bytes) -> None:
+        self.cpu.mem_write(address, content)
+
+    @property
+    def stack_bytes(self) -> int:
+        """The deepest that the stack has been, read from its paint."""
+        used = len(self.read(STACK_TOP - STACK_BYTES, STACK_BYTES).lstrip(bytes([PAINT])))
+        return used + -used % 4
+
+    def function_at(self, address: int) -> str:
+        at = bisect.bisect_right(self._functions, address, key=lambda entry: entry[0])
+        return self._functions[at - 1][1] if at else "no function"
+
+    def fault(self, what: str, address: int) -> Fault:
+        return Fault(f"{what} in {self.function_at(address)}, at {address:#010x}.")
+
+    def call(self, function: str, *arguments: int, limit: int = 10**9) -> int:
+        """Run a function for at most `limit` instructions, and give its result."""
+        if function not in self.symbols:
+            raise Refused(f"The ELF file has no function {function!r}.")
+        cpu, on_stack = self.cpu, np.array(arguments[4:], np.int64).astype("<u4").tobytes()
+        stack = STACK_TOP - (len(on_stack) + 7) // 8 * 8
+        cpu.mem_write(stack, on_stack)
+        for register, value in zip(_ARGUMENTS, arguments, strict=False):
+            cpu.reg_write(register, value)
+        cpu.reg_write(arm_const.UC_ARM_REG_SP, stack)
+        cpu.reg_write(arm_const.UC_ARM_REG_LR, RETURN | 1)
+        try:
+            cpu.emu_start(self.symbols[function] | 1, RETURN, count=limit)
+            problem = f"No return: a runaway loop of {limit:,} instructions, or a sleep,"
+        except unicorn.UcError as error:
+            problem = f"A fault ({error})"
+        if (stopped := cpu.reg_read(arm_const.UC_ARM_REG_PC)) != RETURN:
+            raise self.fault(f"{problem} during {function}", stopped)
+        return cpu.reg_read(arm_const.UC_ARM_REG_R0)
+
+    def trace(self, function: str, *arguments: int, limit: int = 10**9) -> tuple[int, np.ndarray]:
+        """The result, and each block of code that ran, as address << 16 | size."""
+        if not self._hooked:
+            record = self._trace.append
+            self.cpu.hook_add(unicorn.UC_HOOK_BLOCK, lambda _, at, size, __: record(at << 16 | size))
+            self.cpu.ctl_flush_tb()
+            self._hooked = True
+        del self._trace[:]
+        result = self.call(function, *arguments, limit=limit)
+        blocks = np.array(self._trace)
+        return result, blocks[blocks >> 16 != RETURN]
+
+    def instructions(self, block: int) -> list[Instruction]:
+        """A traced block, if the core has each of its instructions and each has a timing."""
+        if block in self._decoded:
+            return self._decoded[block]
+        address = block >> 16
+        found = split(self.read(address, block & 0xFFFF))
+        for instruction in found:
+            if instruction.kind is None:
+                raise self.fault(f"No timing entry for {instruction.name.upper()}", address)
+            if not self.core.has(instruction):
+                lacks = f"The {self.core.name} lacks this {instruction.name.upper()}"
+                raise self.fault(lacks, address)
+            address += instruction.size
+        self._decoded[block] = found
+        return found
+
+    def _check_alignment(self, cpu: unicorn.Uc, address: int, size: int, _: object) -> None:
+        instruction = decode(self.read(address, size))
+        if instruction.words and instruction.base and instruction.base != "pc":
+            register = getattr(arm_const, f"UC_ARM_REG_{instruction.base.upper()}")
+            if cpu.reg_read(register) % 4:
+                raise self.fault(f"An unaligned {instruction.name.upper()}", address)

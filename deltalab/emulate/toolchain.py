@@ -1,0 +1,88 @@
+"""Compilers: the Clang in the ziglang package, or the user's arm-none-eabi-gcc."""
+
+import functools
+import importlib.metadata
+import importlib.util
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from deltalab.assets import FIRMWARE
+from deltalab.emulate.timing import core_named
+from deltalab.errors import Refused
+
+COMPILERS = ("clang", "gcc")
+_FLAGS = ["-O2", "-fomit-frame-pointer", "-ffunction-sections", "-fdata-sections", "-g0"]
+
+
+def bundled_clang() -> list[str]:
+    spec = importlib.util.find_spec("ziglang")
+    assert spec and spec.origin
+    return [str(Path(spec.origin).with_name("zig")), "cc"]
+
+
+def command(compiler: str, core: str) -> list[str]:
+    """The compiler with its flags for a core."""
+    cpu = core_named(core).flag
+    if compiler not in COMPILERS:
+        raise Refused(f"There is no compiler {compiler!r}: choose from {', '.join(COMPILERS)}.")
+    if compiler == "clang":
+        target = ["-target", "thumb-freestanding-eabi", f"-mcpu={cpu.replace('-', '_')}"]
+        return [*bundled_clang(), *target, *_FLAGS]
+    if not shutil.which("arm-none-eabi-gcc"):
+        raise Refused("arm-none-eabi-gcc is not on the PATH: install it, or use the bundled clang.")
+    return ["arm-none-eabi-gcc", "-mthumb", f"-mcpu={cpu}", "-nostartfiles", *_FLAGS]
+
+
+@functools.cache
+def version(compiler: str) -> str:
+    if compiler == "clang":
+        return f"Clang from ziglang {importlib.metadata.version('ziglang')}"
+    return run([*command(compiler, "M4"), "--version"], Path()).splitlines()[0]
+
+
+def run(arguments: Sequence[str], folder: Path) -> str:
+    done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        lines = done.stderr.strip().splitlines()
+        causes = [line for line in lines if "error" in line.lower() or "undefined" in line]
+        raise Refused(f"The compiler failed: {' '.join((causes or lines)[:2])}")
+    return done.stdout
+
+
+def write_files(files: Mapping[str, str], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).write_text(content, encoding="utf-8", newline="\n")
+
+
+def cross_compile(
+    files: Mapping[str, str], core: str = "M4", compiler: str = "clang", extra: Sequence[str] = ()
+) -> bytes:
+    """The ELF of files that define model_init, model_push and model_state in model.c."""
+    build = _build if extra else _remembered  # files that `extra` names may have changed
+    return build(tuple(files.items()), core, compiler, tuple(extra))
+
+
+def _build(
+    texts: tuple[tuple[str, str], ...], core: str, compiler: str, extra: tuple[str, ...]
+) -> bytes:
+    files = dict(texts)
+    harness = {name: (FIRMWARE / "harness" / name).read_text() for name in ("instance.c", "link.ld")}
+    assembly = [name for name in files if name.endswith(".S")]
+    link = ["-Wl,-T,link.ld", "-Wl,--gc-sections,--entry=model_push", "-o", "model.elf"]
+    with tempfile.TemporaryDirectory() as name:
+        write_files({**files, **harness}, Path(name))
+        run([*command(compiler, core), "instance.c", *assembly, *extra, *link], Path(name))
+        return Path(name, "model.elf").read_bytes()
+
+
+_remembered = functools.lru_cache(maxsize=8)(_build)
+
+
+def host_library(files: Mapping[str, str], folder: Path) -> Path:
+    """model.c as a shared library for this computer."""
+    write_files(files, folder)
+    run([*bundled_clang(), "-O2", "-g0", "-shared", "-fPIC", "model.c", "-o", "model.so"], folder)
+    return folder / "model.so"

@@ -1,0 +1,81 @@
+"""The generated C as an engine: on an emulated core, or on this computer."""
+
+import ctypes
+import tempfile
+from collections.abc import Container
+from pathlib import Path
+
+import numpy as np
+
+from deltalab.codegen.source import generate
+from deltalab.emulate import toolchain
+from deltalab.emulate.machine import Machine
+from deltalab.emulate.meter import Meter
+from deltalab.engines.decisions import Decisions
+from deltalab.model.window import work_of
+from deltalab.plan.plan import Plan
+
+
+class Emulated:
+    """A plan's C in Unicorn. The frame and the output lie at odd addresses, as they may."""
+
+    def __init__(
+        self, plan: Plan, core: str = "M4", compiler: str = "clang", strict: bool = False
+    ) -> None:
+        self.plan = plan
+        self.machine = Machine(toolchain.cross_compile(generate(plan), core, compiler), core, strict)
+        self.state = self.machine.symbols["model_instance"]
+        self.frame = self.machine.allocate(bytes(plan.model.frame_size + 1)) + 1
+        self.output = self.machine.allocate(bytes(plan.model.output_size + 1)) + 1
+        self.limit = 10**7 + 200 * work_of(plan.model)  # instructions in one push
+
+    def start(self) -> None:
+        self.machine.call("model_init", self.state)
+
+    def push(self, frame: np.ndarray) -> bool:
+        self.machine.write(self.frame, frame.tobytes())
+        arguments = self.state, self.frame, self.output
+        return bool(self.machine.call("model_push", *arguments, limit=self.limit))
+
+    def timed_push(self, frame: np.ndarray, meter: Meter) -> int:
+        self.machine.write(self.frame, frame.tobytes())
+        arguments = self.state, self.frame, self.output
+        return meter.add(self.machine.trace("model_push", *arguments, limit=self.limit)[1])
+
+    def run(self, signal: np.ndarray, only: Container[int] | None = None) -> Decisions:
+        """Start, and push a whole signal. `only` names the decisions to make, as in Stream."""
+        plan, machine, model = self.plan, self.machine, self.plan.model
+        wait, outputs, logits = self.state + plan.offset_of("wait"), [], []
+        self.start()
+        for count, frame in enumerate(signal, 1):
+            decision = max(0, -((model.window - count) // plan.stride))
+            if only is not None and decision not in only and not any(machine.read(wait, 4)):
+                machine.write(wait, (plan.stride // plan.period).to_bytes(4, "little"))
+            if not self.push(frame):
+                continue
+            outputs.append(machine.read(self.output, model.output_size))
+            if model.logits is not None:
+                layer, period = model.layers[model.logits], (count - 1) // plan.period
+                at = plan.starts(model.logits, period, np.array(layer.columns - 1))
+                logits.append(machine.read(self.state + int(at), layer.features))
+        return Decisions(_rows(outputs), _rows(logits) if logits else None)
+
+
+def _rows(rows: list[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), -1 if rows else 0)
+
+
+def run_on_host(plan: Plan, signal: np.ndarray) -> Decisions:
+    """The portable C, compiled for this computer: the engine for long recordings."""
+    model, signal = plan.model, np.ascontiguousarray(signal, np.int8)
+    count = max(0, (len(signal) - model.window) // plan.stride + 1)
+    outputs = np.zeros((count, model.output_size), np.int8)
+    state = np.zeros(plan.state_bytes // 4, np.int32)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        library = ctypes.CDLL(str(toolchain.host_library(generate(plan), Path(folder))))
+    push, at, output = library.model_push, state.ctypes.data, outputs.ctypes.data
+    push.argtypes, push.restype = [ctypes.c_void_p] * 3, ctypes.c_bool
+    library.model_init(ctypes.c_void_p(at))
+    for frame in range(signal.ctypes.data, signal.ctypes.data + signal.size, model.frame_size):
+        output += push(at, frame, output) * outputs.shape[1]
+    return Decisions(outputs)

@@ -1,0 +1,263 @@
+"""Builds int8 models with random weights from a list of layers, without TensorFlow.
+
+    model = build([conv(16, 5), max_pool(2), global_mean(), dense(4), softmax()])
+    model.save("small.tflite")
+
+Kernels, strides and dilations are numbers along time, or pairs of (time, width).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from deltalab.errors import Refused, whole_number
+from deltalab.inputs import flatfile, limits
+from deltalab.inputs.draft import Draft
+from deltalab.inputs.importer import load
+from deltalab.model.graph import Model
+
+Step = Callable[[Draft, int], int]
+Pair = int | tuple[int, int]
+_FUSED = {None: 0, "relu": 1, "relu6": 3}
+_RANGES = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
+_PADDINGS = ("valid", "same", "causal")
+
+
+def build(
+    layers: Sequence[Step],
+    window: int = 128,
+    frame: Pair = 6,
+    seed: int = 0,
+    name: str = "built",
+) -> Model:
+    """A model on `window` samples, each of `frame` channels or of (width, channels)."""
+    draft, window = Draft(seed), whole_number("window", window, limits.WINDOW)
+    shape = (1, window, *(frame if isinstance(frame, tuple) else (1, frame)))
+    output = chain(*layers)(draft, draft.tensor(shape, draft.fresh()))
+    return load(flatfile.write(draft.graph(output)), time_axis=1, name=name)
+
+
+def chain(*layers: Step) -> Step:
+    return lambda draft, x: reduce(lambda x, layer: layer(draft, x), layers, x)
+
+
+def _slide(
+    draft: Draft, x: int, kernel: Pair, stride: Pair, dilation: Pair, padding: str
+) -> tuple[int, tuple[int, ...], list[int], dict[str, Any]]:
+    """The padded input, the kernel's sizes, the output's sizes and the operator's options."""
+    kernels, strides, dilations = (
+        tuple(whole_number("kernel, stride or dilation", size, limits.WINDOW) for size in pair)
+        for pair in (p if isinstance(p, tuple) else (p, 1) for p in (kernel, stride, dilation))
+    )
+    if padding not in _PADDINGS:
+        raise Refused(f"There is no padding {padding!r}: choose from {', '.join(_PADDINGS)}.")
+    reach = (np.array(kernels) - 1) * dilations
+    if padding == "causal":
+        x = pad(int(reach[0]), 0)(draft, x)
+    sizes = -((reach * (padding != "same") - draft.shape(x)[1:3]) // strides)
+    if sizes.min() < 1:
+        raise Refused(f"A kernel spans {reach + 1} of {draft.shape(x)[1:3]}: use a longer window.")
+    options = {"Padding": int(padding != "same"), "StrideH": strides[0], "StrideW": strides[1]}
+    if dilations != (1, 1):
+        options |= {"DilationHFactor": dilations[0], "DilationWFactor": dilations[1]}
+    return x, kernels, sizes.tolist(), options
+
+
+def _activated(draft: Draft, activation: str | None) -> dict[str, Any]:
+    if activation not in _FUSED:
+        raise Refused(f"{activation!r} cannot be fused: give None, and add activation() after it.")
+    positive = activation is not None
+    return {"quantised": draft.fresh(positive), "FusedActivationFunction": _FUSED[activation]}
+
+
+def conv(
+    filters: int,
+    kernel: Pair,
+    stride: Pair = 1,
+    dilation: Pair = 1,
+    padding: str = "valid",
+    activation: str | None = "relu",
+) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
+        inputs = [x, *draft.weights(x, (filters, *kernels, draft.shape(x)[3]))]
+        options |= _activated(draft, activation)
+        return draft.apply("CONV_2D", inputs, (1, *sizes, filters), table="Conv2DOptions", **options)
+
+    return step
+
+
+def depthwise(
+    kernel: Pair,
+    multiplier: int = 1,
+    stride: Pair = 1,
+    dilation: Pair = 1,
+    padding: str = "valid",
+    activation: str | None = "relu",
+) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
+        channels = multiplier * draft.shape(x)[3]
+        inputs = [x, *draft.weights(x, (1, *kernels, channels), axis=3)]
+        options |= _activated(draft, activation)
+        options |= {"DepthMultiplier": multiplier, "table": "DepthwiseConv2DOptions"}
+        return draft.apply("DEPTHWISE_CONV_2D", inputs, (1, *sizes, channels), **options)
+
+    return step
+
+
+def _pool(kind: str, size: Pair, stride: Pair | None, padding: str) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        x, kernels, sizes, options = _slide(draft, x, size, stride or size, 1, padding)
+        options |= {"FilterHeight": kernels[0], "FilterWidth": kernels[1], "table": "Pool2DOptions"}
+        return draft.apply(kind, [x], (1, *sizes, draft.shape(x)[3]), **options)
+
+    return step
+
+
+def max_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Step:
+    return _pool("MAX_POOL_2D", size, stride, padding)
+
+
+def average_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Step:
+    return _pool("AVERAGE_POOL_2D", size, stride, padding)
+
+
+def _global(kind: str, zoom: float) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        (scale, zero_point), shape = draft.quantised(x), (1, 1, 1, draft.shape(x)[3])
+        inputs, quantised = [x, draft.integers([1, 2])], (scale / zoom, zero_point)
+        return draft.apply(kind, inputs, shape, quantised, "ReducerOptions", KeepDims=True)
+
+    return step
+
+
+def global_mean() -> Step:
+    return _global("MEAN", 1.7)
+
+
+def global_max() -> Step:
+    return _global("REDUCE_MAX", 1)
+
+
+def flatten() -> Step:
+    return lambda draft, x: draft.reshape(x, 1, 1, 1, math.prod(draft.shape(x)))
+
+
+def dense(units: int, activation: str | None = None, per_channel: bool = True) -> Step:
+    """On the channels of each time step. After flatten() or a global pool there is only one."""
+
+    def step(draft: Draft, x: int) -> int:
+        *positions, depth = draft.shape(x)
+        inputs = [x, *draft.weights(x, (units, depth), per_channel=per_channel)]
+        options = _activated(draft, activation) | {"table": "FullyConnectedOptions"}
+        return draft.apply("FULLY_CONNECTED", inputs, (*positions, units), KeepNumDims=1, **options)
+
+    return step
+
+
+def softmax() -> Step:
+    return lambda draft, x: draft.apply(
+        "SOFTMAX", [x], None, _RANGES["LOGISTIC"], "SoftmaxOptions", Beta=1.0
+    )
+
+
+def activation(name: str) -> Step:
+    """relu, relu6, leaky_relu, elu, hard_swish, logistic or tanh."""
+
+    def step(draft: Draft, x: int) -> int:
+        kind = name.upper()
+        quantised = _RANGES.get(kind, draft.quantised(x) if kind == "RELU6" else draft.fresh())
+        if kind == "LEAKY_RELU":
+            return draft.apply(kind, [x], None, quantised, "LeakyReluOptions", Alpha=0.2)
+        return draft.apply(kind, [x], None, quantised)
+
+    return step
+
+
+def pad(before: int, after: int) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        _, time, *rest = draft.shape(x)
+        amounts = draft.integers([[0, 0], [before, after], [0, 0], [0, 0]])
+        return draft.apply("PAD", [x, amounts], (1, before + time + after, *rest))
+
+    return step
+
+
+def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
+    """x[start:stop:every] along time. crop(-1) reads out the last step."""
+
+    def step(draft: Draft, x: int) -> int:
+        _, time, *rest = draft.shape(x)
+        kept = range(time)[start:stop:every]
+        bounds = [0, kept.start, 0, 0], [1, kept.stop, *rest], [1, every, 1, 1]
+        inputs = [x, *map(draft.integers, bounds)]
+        return draft.apply("STRIDED_SLICE", inputs, (1, len(kept), *rest), None, "StridedSliceOptions")
+
+    return step
+
+
+def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
+    """Each branch's output, with the longer ones cut to the shortest from their start."""
+    ends = [branch(draft, x) for branch in branches]
+    times = [draft.shape(end)[1] for end in ends]
+    shortest = min(time for time in times if time > 1 or max(times) == 1)
+    return [crop(-shortest)(draft, e) if t > shortest else e for e, t in zip(ends, times, strict=True)]
+
+
+def _merge(kind: str, first: Step, second: Step) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        ends = _aligned(draft, x, [first, second])
+        shape = np.broadcast_shapes(*map(draft.shape, ends))
+        return draft.apply(kind, ends, shape, draft.fresh(), f"{kind.title()}Options")
+
+    return step
+
+
+def residual(*layers: Step) -> Step:
+    """x + layers(x)"""
+    return _merge("ADD", chain(), chain(*layers))
+
+
+def gate(*layers: Step) -> Step:
+    """x * logistic(layers(x)). With global_mean() first, this is squeeze-excite."""
+    return _merge("MUL", chain(), chain(*layers, activation("logistic")))
+
+
+def concatenate(*branches: Step) -> Step:
+    def step(draft: Draft, x: int) -> int:
+        quantised = draft.fresh()
+        ends = [draft.apply("QUANTIZE", [e], None, quantised) for e in _aligned(draft, x, branches)]
+        shape = (*draft.shape(ends[0])[:3], sum(draft.shape(end)[3] for end in ends))
+        return draft.apply("CONCATENATION", ends, shape, None, "ConcatenationOptions", Axis=3)
+
+    return step
+
+
+def lstm(units: int) -> Step:
+    """The fused LSTM, which gives its hidden state at every step."""
+
+    def step(draft: Draft, x: int) -> int:
+        _, time, width, channels = draft.shape(x)
+        x, quantised = draft.reshape(x, 1, time, width * channels), _RANGES["TANH"]
+        hidden = draft.tensor((1, units), quantised, variable=True)
+        cell = draft.tensor((1, units), (2**-11, 0), "int16", variable=True)
+        gates = [draft.weights(x, (units, width * channels), per_channel=False) for _ in range(4)]
+        loops = [draft.weights(hidden, (units, units), per_channel=False)[0] for _ in range(4)]
+        weights, biases = zip(*gates, strict=True)
+        inputs = [x, *weights, *loops, *[-1] * 3, *biases, -1, -1, hidden, cell, *[-1] * 4]
+        x = draft.apply(
+            "UNIDIRECTIONAL_SEQUENCE_LSTM",
+            inputs,
+            (1, time, units),
+            quantised,
+            "UnidirectionalSequenceLSTMOptions",
+            FusedActivationFunction=4,  # tanh
+            CellClip=10.0,
+        )
+        return draft.reshape(x, 1, time, 1, units)
+
+    return step

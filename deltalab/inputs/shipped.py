@@ -1,0 +1,27 @@
+"""The models and the recording that come with deltalab."""
+
+import functools
+import json
+
+from deltalab.assets import DATA
+from deltalab.errors import Refused
+from deltalab.inputs.importer import load
+from deltalab.model.graph import Model
+
+SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn")
+WORKOUT = DATA / "workout.csv"
+WORKOUT_COLUMNS = ("ax", "ay", "az", "wx", "wy", "wz")
+WORKOUT_RATE = 50  # Hz
+
+
+@functools.cache
+def shipped(name: str = SHIPPED[0]) -> Model:
+    """One of the SHIPPED models, which tell seven shoulder exercises apart."""
+    if name not in SHIPPED:
+        raise Refused(f"No model {name!r} is shipped: choose from {', '.join(SHIPPED)}.")
+    return load(DATA / "models" / f"{name}.tflite")
+
+
+def exercises() -> list[str]:
+    """The names of the shipped models' classes."""
+    return json.loads((DATA / "models" / "about.json").read_text())["classes"]

@@ -1,0 +1,18 @@
+"""A test signal that keeps a model's outputs moving, which noise alone does not."""
+
+import numpy as np
+
+from deltalab.model.graph import Model
+
+
+def varied_signal(model: Model, samples: int, seed: int = 0) -> np.ndarray:
+    """Stretches of tones and noise at changing levels and offsets, some reaching the rails."""
+    random, frame = np.random.default_rng(seed), model.frame_size
+    length, stretches = max(2, model.window // 2), []
+    for number in range(-(-samples // length)):
+        level = 200 if number % 5 == 3 else 90 * random.random() ** 2 + 4
+        centre = random.choice([0, model.input.zero_point]) + random.normal(0, 25, frame)
+        angles = np.arange(length)[:, None] * random.random(frame) ** 3 + 7 * random.random(frame)
+        noise = random.normal(0, random.random(), (length, frame))
+        stretches.append(np.clip(centre + level * (np.sin(angles) + noise), -128, 127))
+    return np.concatenate(stretches)[:samples].astype(np.int8)

@@ -1,0 +1,13 @@
+/* Memory as the emulator lays it out. Nothing starts this program: its functions are called. */
+EXTERN(model_init model_instance)
+
+SECTIONS
+{
+    . = 0x08000000;
+    .text : { *(.text .text.*) }
+    .rodata : { *(.rodata .rodata.*) }
+    . = 0x20000000;
+    .data : { *(.data .data.*) }
+    .bss : { *(.bss .bss.* COMMON) }
+    /DISCARD/ : { *(.ARM.exidx*) *(.ARM.extab*) }
+}
