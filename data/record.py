@@ -1,20 +1,42 @@
-"""Records tflite-micro's outputs for the shipped models, for platforms that lack it.
+"""Records, for the shipped models, what is not on every machine.
 
-    python data/record.py
+python data/record.py tflm
+python data/record.py cmsis LIBRARY INCLUDE CORE COMMIT "FLAGS THAT BUILT THE LIBRARY"
 """
+
+import json
+import sys
+from dataclasses import asdict
 
 import numpy as np
 
+import deltalab as dl
 from deltalab.assets import DATA
+from deltalab.emulate import toolchain
 from deltalab.engines.tflm import run_tflm
-from deltalab.inputs.recording import read_recording
-from deltalab.inputs.shipped import SHIPPED, WORKOUT, WORKOUT_COLUMNS, shipped
 from deltalab.model.window import windows_of
 
-arrays = {}
-for model in map(shipped, SHIPPED):
-    windows = windows_of(read_recording(WORKOUT, model, WORKOUT_COLUMNS), model.window, 160)
-    decisions = run_tflm(model, windows)
-    for part, array in ({"windows": windows} | vars(decisions)).items():
-        arrays[f"{model.digest}_{part}"] = array
-np.savez_compressed(DATA / "tflm_outputs.npz", **arrays)
+
+def tflm() -> None:
+    arrays = {}
+    for model in map(dl.shipped, dl.SHIPPED):
+        windows = windows_of(dl.workout(model), model.window, 160)
+        for part, array in ({"windows": windows} | vars(run_tflm(model, windows))).items():
+            arrays[f"{model.digest}_{part}"] = array
+    np.savez_compressed(DATA / "tflm_outputs.npz", **arrays)
+
+
+def cmsis(library: str, include: str, core: str, commit: str, flags: str) -> None:
+    path = DATA / "cmsis.json"
+    records = [r for r in json.loads(path.read_text()) if r["measurement"]["core"] != core]
+    for model in map(dl.shipped, dl.SHIPPED):
+        found = dl.measure_cmsis(model, library, include, core)
+        assert found.parity and found.parity_against == "tflite-micro"
+        about = {"model": model.name, "sha256": model.digest, "commit": commit, "flags": flags}
+        figures = asdict(found.measurement) | {"hot_loop": []}  # that would be the library's code
+        records.append(about | {"compiler": toolchain.version("gcc"), "measurement": figures})
+    path.write_text(json.dumps(records, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    {"tflm": tflm, "cmsis": cmsis}[sys.argv[1]](*sys.argv[2:])

@@ -1,7 +1,7 @@
 """Trains the four shipped models, and cuts the shipped recording.
 
-    pip install tensorflow seglearn
-    python data/train.py
+pip install tensorflow seglearn
+python data/train.py
 """
 
 import csv

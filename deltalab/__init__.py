@@ -1,1 +1,56 @@
-"""A workbench for bit-exact delta inference."""
+"""Bit-exact delta inference of int8 models on Cortex-M."""
+
+import sys
+
+from deltalab.codegen.export import export
+from deltalab.emulate.meter import time_function
+from deltalab.engines.compiled import run
+from deltalab.errors import Refused
+from deltalab.inputs import builder
+from deltalab.inputs.importer import load
+from deltalab.inputs.recording import quantise, read_recording
+from deltalab.inputs.shipped import SHIPPED, shipped, workout
+from deltalab.model.graph import Model
+from deltalab.plan.carry import carry_state
+from deltalab.plan.plan import Plan
+from deltalab.plan.search import make_plan, plan_front
+from deltalab.show.tables import display_as_tables
+from deltalab.study.cmsis import Baseline, measure_cmsis, recorded_cmsis
+from deltalab.study.devices import devices
+from deltalab.study.measure import measure
+from deltalab.study.parity import check_parity
+from deltalab.study.report import report
+from deltalab.study.sweep import sweep
+from deltalab.study.verdict import Assumptions, judge
+
+__all__ = [
+    "SHIPPED",
+    "Assumptions",
+    "Baseline",
+    "Model",
+    "Plan",
+    "Refused",
+    "builder",
+    "carry_state",
+    "check_parity",
+    "devices",
+    "export",
+    "judge",
+    "load",
+    "make_plan",
+    "measure",
+    "measure_cmsis",
+    "plan_front",
+    "quantise",
+    "read_recording",
+    "recorded_cmsis",
+    "report",
+    "run",
+    "shipped",
+    "sweep",
+    "time_function",
+    "workout",
+]
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    display_as_tables(_shell)

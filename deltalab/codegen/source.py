@@ -50,7 +50,7 @@ def generate(plan: Plan, name: str = "model") -> dict[str, str]:
         f"{name}.h": _filled("model.h", fields),
         f"{name}.c": _filled("model.c", fields),
         f"{name}_weights.h": _titled(f"The constants of {name}.c.", constants.text() + "\n"),
-        f"{name}_kernels.h": _titled(f"The kernels of {name}.c.", plain + _joined(sorted(headers))),
+        f"{name}_kernels.h": _titled(f"The kernels of {name}.c.", plain + joined(sorted(headers))),
     }
     if constants.kernels:
         files[f"{name}_dsp.S"] = _titled(f"The DSP kernels of {name}.c.", _assembly(constants))
@@ -65,12 +65,12 @@ def _titled(title: str, body: str) -> str:
     return f"/* {title}\n * {MARK}\n */\n\n{body}"
 
 
-def _joined(names: Iterable[str]) -> str:
+def joined(names: Iterable[str]) -> str:
     """Kernel files as one text, each after those that it includes."""
     parts: dict[str, str] = {}
 
     def add(name: str) -> None:
-        content = (FIRMWARE / "kernels" / name).read_text()
+        content = next(FIRMWARE.glob(f"*/{name}")).read_text()
         for included in _LOCAL_INCLUDE.findall(content):
             add(included)
         parts.setdefault(name, _LOCAL_INCLUDE.sub("", content).replace("#pragma once\n", ""))
@@ -85,7 +85,7 @@ def _assembly(constants: Constants) -> str:
     files = sorted({"depthwise.S" if line.startswith("depthwise") else "dot.S" for line in lines})
     chosen = "\n".join(text.indented(lines))
     return (
-        f"{_joined(['dsp.h'])}\n#if DL_DSP\n\n{_joined(files)}\n"
+        f"{joined(['dsp.h'])}\n#if DL_DSP\n\n{joined(files)}\n"
         f"/* The kernels that this model uses. */\n{chosen}\n\n#endif\n\n"
         '#if defined(__ELF__) && defined(__linux__)\n    .section .note.GNU-stack, "", %progbits\n'
         "#endif\n"

@@ -120,7 +120,9 @@ class Machine:
         """The result, and each block of code that ran, as address << 16 | size."""
         if not self._hooked:
             record = self._trace.append
-            self.cpu.hook_add(unicorn.UC_HOOK_BLOCK, lambda _, at, size, __: record(at << 16 | size))
+            self.cpu.hook_add(
+                unicorn.UC_HOOK_BLOCK, lambda _, at, size, __: record(at << 16 | size)
+            )
             self.cpu.ctl_flush_tb()
             self._hooked = True
         del self._trace[:]

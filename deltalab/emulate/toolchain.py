@@ -40,7 +40,7 @@ def command(compiler: str, core: str) -> list[str]:
 def version(compiler: str) -> str:
     if compiler == "clang":
         return f"Clang from ziglang {importlib.metadata.version('ziglang')}"
-    return run([*command(compiler, "M4"), "--version"], Path()).splitlines()[0]
+    return "GCC " + run([*command(compiler, "M4"), "-dumpfullversion"], Path()).strip()
 
 
 def run(arguments: Sequence[str], folder: Path) -> str:
@@ -69,7 +69,9 @@ def _build(
     texts: tuple[tuple[str, str], ...], core: str, compiler: str, extra: tuple[str, ...]
 ) -> bytes:
     files = dict(texts)
-    harness = {name: (FIRMWARE / "harness" / name).read_text() for name in ("instance.c", "link.ld")}
+    harness = {
+        name: (FIRMWARE / "harness" / name).read_text() for name in ("instance.c", "link.ld")
+    }
     assembly = [name for name in files if name.endswith(".S")]
     link = ["-Wl,-T,link.ld", "-Wl,--gc-sections,--entry=model_push", "-o", "model.elf"]
     with tempfile.TemporaryDirectory() as name:

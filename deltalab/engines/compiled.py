@@ -23,7 +23,9 @@ class Emulated:
         self, plan: Plan, core: str = "M4", compiler: str = "clang", strict: bool = False
     ) -> None:
         self.plan = plan
-        self.machine = Machine(toolchain.cross_compile(generate(plan), core, compiler), core, strict)
+        self.machine = Machine(
+            toolchain.cross_compile(generate(plan), core, compiler), core, strict
+        )
         self.state = self.machine.symbols["model_instance"]
         self.frame = self.machine.allocate(bytes(plan.model.frame_size + 1)) + 1
         self.output = self.machine.allocate(bytes(plan.model.output_size + 1)) + 1
@@ -65,10 +67,11 @@ def _rows(rows: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), -1 if rows else 0)
 
 
-def run_on_host(plan: Plan, signal: np.ndarray) -> Decisions:
-    """The portable C, compiled for this computer: the engine for long recordings."""
-    model, signal = plan.model, np.ascontiguousarray(signal, np.int8)
-    count = max(0, (len(signal) - model.window) // plan.stride + 1)
+def run(plan: Plan, signal: np.ndarray) -> np.ndarray:
+    """A row of output bytes for each decision, from the portable C compiled for this computer."""
+    plan.model.check_signal(signal)
+    model, signal = plan.model, np.ascontiguousarray(signal)
+    count = (len(signal) - model.window) // plan.stride + 1
     outputs = np.zeros((count, model.output_size), np.int8)
     state = np.zeros(plan.state_bytes // 4, np.int32)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -78,4 +81,4 @@ def run_on_host(plan: Plan, signal: np.ndarray) -> Decisions:
     library.model_init(ctypes.c_void_p(at))
     for frame in range(signal.ctypes.data, signal.ctypes.data + signal.size, model.frame_size):
         output += push(at, frame, output) * outputs.shape[1]
-    return Decisions(outputs)
+    return outputs

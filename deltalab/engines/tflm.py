@@ -37,7 +37,12 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
     job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), ends, inner, not reset
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
-        worker = [sys.executable, "-P", str(Path(__file__).with_name("tflm_worker.py")), str(result)]
+        worker = [
+            sys.executable,
+            "-P",
+            str(Path(__file__).with_name("tflm_worker.py")),
+            str(result),
+        ]
         done = subprocess.run(worker, input=pickle.dumps(job), capture_output=True)
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]

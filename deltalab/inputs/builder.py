@@ -85,7 +85,9 @@ def conv(
         x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
         inputs = [x, *draft.weights(x, (filters, *kernels, draft.shape(x)[3]))]
         options |= _activated(draft, activation)
-        return draft.apply("CONV_2D", inputs, (1, *sizes, filters), table="Conv2DOptions", **options)
+        return draft.apply(
+            "CONV_2D", inputs, (1, *sizes, filters), table="Conv2DOptions", **options
+        )
 
     return step
 
@@ -195,7 +197,9 @@ def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
         kept = range(time)[start:stop:every]
         bounds = [0, kept.start, 0, 0], [1, kept.stop, *rest], [1, every, 1, 1]
         inputs = [x, *map(draft.integers, bounds)]
-        return draft.apply("STRIDED_SLICE", inputs, (1, len(kept), *rest), None, "StridedSliceOptions")
+        return draft.apply(
+            "STRIDED_SLICE", inputs, (1, len(kept), *rest), None, "StridedSliceOptions"
+        )
 
     return step
 
@@ -205,7 +209,9 @@ def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
     ends = [branch(draft, x) for branch in branches]
     times = [draft.shape(end)[1] for end in ends]
     shortest = min(time for time in times if time > 1 or max(times) == 1)
-    return [crop(-shortest)(draft, e) if t > shortest else e for e, t in zip(ends, times, strict=True)]
+    return [
+        crop(-shortest)(draft, e) if t > shortest else e for e, t in zip(ends, times, strict=True)
+    ]
 
 
 def _merge(kind: str, first: Step, second: Step) -> Step:

@@ -92,7 +92,9 @@ def _time_in(
         if len(shape) <= 2 and shape[axis] == size:
             notes.append("The input is flat: if a sample has several values, give --frame-size.")
         elif 4 * shape[axis] <= max(shape):
-            notes.append(f"Time is taken to be axis {axis} of {list(shape)}; else give --time-axis.")
+            notes.append(
+                f"Time is taken to be axis {axis} of {list(shape)}; else give --time-axis."
+            )
     if shape[axis] > limits.WINDOW:
         raise Refused(
             f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "

@@ -13,7 +13,7 @@ from deltalab.inputs.limits import check_shape
 from deltalab.inputs.moves import batch_to_space, space_to_batch
 from deltalab.inputs.views import Network, bytes_of
 from deltalab.model.fixedpoint import Requantiser, Scale
-from deltalab.model.ops import Across, Conv, Depthwise, Op, Pool, Softmax, Table
+from deltalab.model.ops import Across, Conv, Depthwise, Op, Pool, Table
 
 MAX_SOFTMAX_DEPTH = 511  # beyond it, tflite-micro's own last shift can be undefined
 
@@ -59,7 +59,11 @@ def _table(network: Network, name: str, view: np.ndarray, values: np.ndarray) ->
     order = network.arrange(view[..., None])
     read, values = network.read(_arranged(view, order)), np.clip(values, -128, 127).astype(np.int8)
     before = network.layers[read.source]
-    if isinstance(before.op, Table) and (read.stride, read.pad, len(order)) == (1, 0, before.columns):
+    if isinstance(before.op, Table) and (read.stride, read.pad, len(order)) == (
+        1,
+        0,
+        before.columns,
+    ):
         read, values = before.reads[0], values[before.op.values.astype(int) + 128]
     return _scattered(order, network.add(name, Table(values), (read,), *order.shape), view.shape)
 
@@ -96,7 +100,7 @@ def _softmax(call: Call) -> np.ndarray:
         raise ValueError(f"it spans {view.shape[-1]} values, and {MAX_SOFTMAX_DEPTH} is the most")
     if call.target.zero_point != -128 or abs(256 * float(call.target.scale) - 1) > 0.001:
         raise ValueError("its output does not have the scale 1/256 and the zero point -128")
-    op = Softmax(view.shape[-1], tables.exponentials(call.options["Beta"], call.tensors[0]))
+    op = tables.softmax(view.shape[-1], call.options["Beta"], call.tensors[0])
     order = network.arrange(view)
     rows = _arranged(view, order)
     layer = network.add("softmax", op, (network.read(rows),), *rows.shape)
@@ -118,7 +122,9 @@ def _dense(call: Call) -> np.ndarray:
     order = network.arrange(view)
     columns, width = order.shape
     op = replace(call.conv(weights[:, None, None], dense=True), across=Across(width, width))
-    layer = network.add("dense", op, (network.read(_arranged(view, order)),), columns, width * outputs)
+    layer = network.add(
+        "dense", op, (network.read(_arranged(view, order)),), columns, width * outputs
+    )
     return _scattered(order, layer, shape)
 
 
@@ -244,7 +250,9 @@ def _sliding_op(
         )
         op = replace(op, weights=np.tile(weights, groups) * own[:, None, None])
     if (across.out_width, across.kernel, across.pad, across.dilation) == (1, across.width, 0, 1):
-        op = replace(op, weights=op.weights.reshape(outputs, weights.shape[1], 1, -1), across=Across())
+        op = replace(
+            op, weights=op.weights.reshape(outputs, weights.shape[1], 1, -1), across=Across()
+        )
     return "conv", op, outputs, op.input_zero
 
 
@@ -255,7 +263,9 @@ def _lstm(call: Call) -> np.ndarray:
     for rows in np.moveaxis(call.views[0], batch_axis, 0):
         if rows.shape[1:] != projection.weights.shape[3:]:
             raise ValueError("its weights do not match its input's channels")
-        gates = network.add("projection", projection, (network.read(rows),), len(rows), 8 * op.units)
+        gates = network.add(
+            "projection", projection, (network.read(rows),), len(rows), 8 * op.units
+        )
         outputs.append(network.add("lstm", op, (network.read(gates),), len(rows), op.units))
     return np.stack(outputs, batch_axis)
 

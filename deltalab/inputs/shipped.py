@@ -3,14 +3,16 @@
 import functools
 import json
 
+import numpy as np
+
 from deltalab.assets import DATA
 from deltalab.errors import Refused
 from deltalab.inputs.importer import load
+from deltalab.inputs.recording import read_recording
 from deltalab.model.graph import Model
 
 SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn")
 WORKOUT = DATA / "workout.csv"
-WORKOUT_COLUMNS = ("ax", "ay", "az", "wx", "wy", "wz")
 WORKOUT_RATE = 50  # Hz
 
 
@@ -25,3 +27,8 @@ def shipped(name: str = SHIPPED[0]) -> Model:
 def exercises() -> list[str]:
     """The names of the shipped models' classes."""
     return json.loads((DATA / "models" / "about.json").read_text())["classes"]
+
+
+def workout(model: Model | None = None) -> np.ndarray:
+    """The shipped recording as input bytes: an unseen subject does each exercise in turn."""
+    return read_recording(WORKOUT, model or shipped())

@@ -15,6 +15,7 @@ from deltalab.model.fixedpoint import (
     shift_left,
     shift_right,
 )
+from deltalab.model.ops import Softmax
 
 BYTES = np.arange(-128, 128)
 # exp(-2^n) with 31 fraction bits, for n from -2 to 4.
@@ -48,14 +49,13 @@ def _exp(x: np.ndarray, integer_bits: int) -> np.ndarray:
     return np.where(x == 0, INT32_MAX, value)
 
 
-def exponentials(beta: float, source: Tensor) -> np.ndarray:
-    """Softmax's table: entry d is for a byte d below the largest."""
+def softmax(depth: int, beta: float, source: Tensor) -> Softmax:
     scale = Scale.of(min(beta * float(source.scale) * 2**26, INT32_MAX))
     if scale.shift[0] < 0 or scale.multiplier[0] <= 0:
         raise ValueError("its input scale or beta is too small")
     below = np.arange(256)
     counted = below <= (31 * 2**26) >> int(scale.shift[0])
-    return np.where(counted, _exp(scale(-below * counted), 5), 0)
+    return Softmax(depth, scale, np.where(counted, _exp(scale(-below * counted), 5), 0))
 
 
 def _saturating(source: Tensor, inside: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -222,6 +222,7 @@ class Softmax(Op):
     """Over each `depth` bytes of a column. exponentials[d] is for a byte d below the largest."""
 
     depth: int
+    scale: Scale  # from a difference of bytes to the exponent, with 26 fraction bits
     exponentials: np.ndarray  # 256 entries with 31 fraction bits; 0 where the byte is ignored
 
     def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:

@@ -28,7 +28,9 @@ def run_layers(model: Model, windows: np.ndarray) -> list[np.ndarray]:
     """Every layer's tensor for int8 [windows, samples, frame size]."""
     at_once = max(1, CHUNK_WORK // work_of(model))
     if len(windows) > at_once:
-        chunks = [run_layers(model, windows[i : i + at_once]) for i in range(0, len(windows), at_once)]
+        chunks = [
+            run_layers(model, windows[i : i + at_once]) for i in range(0, len(windows), at_once)
+        ]
         return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
     tensors = [windows]
     for layer in model.layers[1:]:

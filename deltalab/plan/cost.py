@@ -3,22 +3,35 @@
 The constants were read off emulated profiles. Reported figures always come from emulation.
 """
 
+from collections import defaultdict
+
 from deltalab.model.graph import Layer
 from deltalab.model.lstm import Lstm
 from deltalab.model.ops import Add, Binary, Conv, Gather, Pool, Softmax, Weighted
 from deltalab.plan.plan import Action, Plan, Run
 from deltalab.plan.state import depth, fold_taps, input_channels, runs_as_conv, total_bytes
 
+SCHEDULE = "schedule"  # what a profile calls the work outside the layers
 PUSH, RUN, COLUMN, TAP, CALL = 55, 45, 15, 14, 70
 
 
 def estimate_cycles(plan: Plan) -> float:
     """Cycles for one decision."""
-    work = sum((RUN + _run_cycles(plan, run)) * plan.repeats(run) for run in plan.runs)
-    return work + plan.stride * (PUSH + plan.model.frame_size) + plan.model.output_size
+    return sum(estimate_by_layer(plan).values())
 
 
-def _run_cycles(plan: Plan, run: Run) -> float:
+def estimate_by_layer(plan: Plan, pairs: bool = True) -> dict[str, float]:
+    """Without `pairs`, for a core that computes every position on its own."""
+    model, cycles = plan.model, defaultdict[str, float](float)
+    cycles[SCHEDULE] = plan.stride * (PUSH + model.frame_size) + model.output_size
+    for run in plan.runs:
+        paired = pairs and run.layer in plan.paired
+        cycles[SCHEDULE] += RUN * plan.repeats(run)
+        cycles[model.layers[run.layer].name] += _run_cycles(plan, run, paired) * plan.repeats(run)
+    return cycles
+
+
+def _run_cycles(plan: Plan, run: Run, paired: bool) -> float:
     layer, count = plan.model.layers[run.layer], plan.columns_done(run)
     op = layer.op
     if run.layer in plan.folds:
@@ -26,7 +39,7 @@ def _run_cycles(plan: Plan, run: Run) -> float:
     taps = sum(read.kernel for read in layer.reads)
     if isinstance(op, Weighted):
         positions = count * op.across.out_width
-        pairs = positions // 2 if run.layer in plan.paired else 0
+        pairs = positions // 2 if paired else 0
         work = pairs * _pair(op) + (positions - 2 * pairs) * _single(op)
     elif isinstance(op, Pool):
         work = count * (taps * op.across.kernel * _pool_add(layer) + _pool_finish(layer))

@@ -1,1 +1,1 @@
-"""Step 8: tables, figures and widgets for the notebooks."""
+"""Step 8: tables, figures and controls."""

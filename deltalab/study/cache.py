@@ -44,7 +44,9 @@ def cached(model: Model, request: tuple[object, ...], compute: Callable[[], Any]
     text = json.dumps(compute())
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".part", delete=False) as file:
+        with tempfile.NamedTemporaryFile(
+            "w", dir=path.parent, suffix=".part", delete=False
+        ) as file:
             file.write(text)
         os.replace(file.name, path)
     return json.loads(text)

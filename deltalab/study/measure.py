@@ -8,12 +8,12 @@ from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Line, Meter
 from deltalab.engines.compiled import Emulated
 from deltalab.model.graph import Model
+from deltalab.plan.cost import SCHEDULE
 from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan
 from deltalab.study.cache import cached
 from deltalab.study.signals import varied_signal
 
-SCHEDULE = "schedule"  # what a profile calls the work outside the layers
 _TIMED_MACS = 100_000  # short decisions are averaged, since softmax's time depends on the data
 
 

@@ -94,7 +94,10 @@ def check_parity(
         stream = (FAULTS[fault] if fault else Stream)(plan)
         stream.watch = watcher = _Watcher(stream, tensors, chosen)
         only = set(chosen.tolist())
-        results = {"NumPy window": _decisions(model, tensors), "NumPy delta": stream.run(signal, only)}
+        results = {
+            "NumPy window": _decisions(model, tensors),
+            "NumPy delta": stream.run(signal, only),
+        }
         if emulated:
             results[f"emulated {core}"] = emulated.result().run(signal, only)
     reference, warnings = "NumPy window", []
@@ -188,7 +191,10 @@ class _Watcher:
         if samples_ahead := (self.periods[row] - stream.period) * stream.plan.period:
             moved, off_grid = divmod(samples_ahead, geometry.spacing)
             lasts = (columns < geometry.shared.stop) & (columns - moved >= geometry.shared.start)
-            columns, values = columns[lasts & (off_grid == 0)] - moved, values[lasts & (off_grid == 0)]
+            columns, values = (
+                columns[lasts & (off_grid == 0)] - moved,
+                values[lasts & (off_grid == 0)],
+            )
         expected = self.tensors[name][row, columns]
         for at, feature in np.argwhere(expected != values)[:1].tolist():
             pair = int(expected[at, feature]), int(values[at, feature])

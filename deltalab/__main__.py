@@ -1,0 +1,3 @@
+from deltalab.cli import main
+
+raise SystemExit(main())

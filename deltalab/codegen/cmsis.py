@@ -1,0 +1,237 @@
+"""Per-window calls into the user's own CMSIS-NN library, as a baseline for the same meter.
+
+The C has an export's names, but model_push takes a work buffer, whose size model_init returns,
+and finds a whole window in the state.
+"""
+
+import numpy as np
+
+from deltalab.codegen import text
+from deltalab.errors import Refused
+from deltalab.model.graph import Layer, Model, Read
+from deltalab.model.ops import Across, Add, Conv, Depthwise, Pool, Softmax, Weighted
+from deltalab.plan.stores import Scratch
+
+
+class Calls:
+    """`upright` puts the time of one-dimensional layers on the height instead of the width."""
+
+    def __init__(self, model: Model, upright: bool) -> None:
+        self.model, self.upright, self.arena = model, upright, Scratch()
+        self.constants: list[str] = []
+        self.sizes: list[str] = []
+        self.functions: list[str] = []
+        self.body: list[str] = []
+        last_use = {r.source: at for at, layer in enumerate(model.layers) for r in layer.reads}
+        sizes = [layer.columns * layer.features for layer in model.layers]
+        self.offsets = {
+            at: self.arena.place(sizes[at], at, last_use.get(at, at))
+            for at in sorted(range(len(sizes)), key=lambda at: -sizes[at])  # packs them tighter
+        }
+        for at, layer in enumerate(model.layers[1:], 1):
+            self.at, self.layer = at, layer
+            self.body, self.out = [], f"s->arena + {self.offsets[at]}"
+            self._call()
+            signature = f"DL_CALLED int {layer.name}(model_state *s, cmsis_nn_context *work)"
+            self.functions.append(text.function("", signature, [*self.body, "return 0;"]))
+
+    def source(self) -> str:
+        calls = [f"status |= {layer.name}(s, &work);" for layer in self.model.layers[1:]]
+        sizes = [f"most = larger(most, {size});" for size in self.sizes]
+        parts = [
+            '#include "arm_nnfunctions.h"\n#include "mean.h"',
+            f"typedef struct {{\n    int8_t arena[{self.arena.size}];\n}} model_state;",
+            "static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }",
+            *self.constants,
+            *self.functions,
+            text.function(
+                "", "int32_t model_init(void)", ["int32_t most = 0;", *sizes, "return most;"]
+            ),
+            text.function(
+                "",
+                "int model_push(model_state *s, void *buffer, int32_t size)",
+                [
+                    "cmsis_nn_context work = {buffer, size};",
+                    "int status = 0;",
+                    *calls,
+                    "return status;",
+                ],
+            ),
+        ]
+        return "\n\n".join(parts) + "\n"
+
+    def _constant(self, kind: str, value: str) -> str:
+        name = f"{self.layer.name}_{len(self.constants)}"
+        self.constants.append(f"static const cmsis_nn_{kind} {name} = {value};")
+        return f"&{name}"
+
+    def _array(self, kind: str, values: np.ndarray) -> str:
+        name = f"{self.layer.name}_{len(self.constants)}"
+        self.constants.append(
+            "__attribute__((aligned(4))) " + text.array(kind, name, text.numbers(values))
+        )
+        return f"({kind} *){name}"
+
+    def _dims(self, *sizes: int) -> str:
+        return self._constant("dims", text.braces(*sizes))
+
+    def _checked(self, function: str, *arguments: object) -> None:
+        self.body += text.block(f"if ({function}({', '.join(map(str, arguments))}))", ["return 1;"])
+
+    def _refuse(self) -> Refused:
+        return Refused(
+            f"There is no CMSIS-NN call here for {self.layer.name}: the baseline covers "
+            "convolution, depthwise, dense, pooling, add, mean, pad and softmax."
+        )
+
+    def _input(self, read: Read, own_padding: bool) -> tuple[str, int, int]:
+        """The address and columns of what a read covers, and the padding left to the kernel."""
+        source = self.model.layers[read.source]
+        span = (self.layer.columns - 1) * read.stride + read.reach + 1
+        before, skipped = max(0, read.pad), max(0, -read.pad)
+        columns = min(source.columns - skipped, span - before)
+        after, size = span - before - columns, source.features
+        address = f"s->arena + {self.offsets[read.source] + skipped * size}"
+        if read.stride == 0 or columns < 1:
+            raise self._refuse()
+        if read.fill is None or before == after == 0 or (own_padding and 0 <= after - before <= 1):
+            return address, columns, before
+        padded = f"s->arena + {self.arena.place(span * size, self.at, self.at)}"
+        amounts = self._dims(0, 0, before, 0), self._dims(0, 0, after, 0)
+        self._checked(
+            "arm_pad_s8", address, padded, read.fill, self._dims(1, 1, columns, size), *amounts
+        )
+        return padded, span, 0
+
+    def _call(self) -> None:
+        layer, op = self.layer, self.layer.op
+        plain = all(read.stride == 1 for read in layer.reads)
+        if isinstance(op, Conv) and layer.name.startswith("dense") and plain:
+            self._dense(op)
+        elif isinstance(op, Weighted) and op.output.high <= 127:
+            self._sliding(op)
+        elif (
+            isinstance(op, Pool)
+            and op.kind != "sum"
+            and layer.reads[0].dilation == op.across.dilation == 1
+        ):
+            self._sliding(op)
+        elif (
+            isinstance(op, Pool)
+            and op.kind == "sum"
+            and layer.columns == 1 == layer.reads[0].dilation
+        ):
+            address, columns, _ = self._input(layer.reads[0], own_padding=False)
+            self.body.append(
+                f"mean_of_rows({address}, {columns * op.across.width}, {layer.features}, "
+                f"{op.input_zero}, (dl_factor){text.factor(op.output.scale)}, "
+                f"(dl_range){text.clamp_range(op.output)}, {self.out});"
+            )
+        elif isinstance(op, Add) and op.signs == (1, 1) and plain:
+            self._add(op)
+        elif isinstance(op, Softmax) and plain:
+            address, rows = (
+                self._input(layer.reads[0], False)[0],
+                layer.columns * layer.features // op.depth,
+            )
+            multiplier, shift = int(op.scale.multiplier[0]), int(op.scale.shift[0])
+            self.body.append(
+                f"arm_softmax_s8({address}, {rows}, {op.depth}, {multiplier}, {shift}, "
+                f"{-(31 * 2**26 >> shift)}, {self.out});"
+            )
+        else:
+            raise self._refuse()
+
+    def _scales(self, op: Weighted) -> list[str]:
+        each = op.output.scale.multiplier, op.output.scale.shift
+        return [self._array("int32_t", np.broadcast_to(x, len(op.weights))) for x in each]
+
+    def _dense(self, op: Conv) -> None:
+        if self.layer.reads[0].dilation > 1:
+            raise self._refuse()
+        address = self._input(self.layer.reads[0], own_padding=False)[0]
+        rows, depth, outputs = (
+            self.layer.columns * op.across.width,
+            op.weights[0].size,
+            len(op.weights),
+        )
+        clamp = text.braces(op.output.low, op.output.high)
+        per_channel = int(len(op.output.scale.shift) > 1)
+        self._checked(
+            "arm_fully_connected_wrapper_s8",
+            "work",
+            self._constant(
+                "fc_params", text.braces(-op.input_zero, 0, op.output.zero_point, clamp)
+            ),
+            self._constant("quant_params", text.braces(*self._scales(op), per_channel)),
+            *(self._dims(rows, 1, 1, depth), address),
+            *(self._dims(depth, 1, 1, outputs), self._array("int8_t", op.weights)),
+            *(self._dims(1, 1, 1, outputs), self._array("int32_t", op.bias)),
+            *(self._dims(rows, 1, 1, outputs), self.out),
+        )
+
+    def _sliding(self, op: Weighted | Pool) -> None:
+        layer, read, across = self.layer, self.layer.reads[0], op.across
+        own_padding = isinstance(op, Weighted) and read.fill == op.input_zero
+        address, columns, pad = self._input(read, own_padding)
+        order = 1 if self.upright or across != Across() else -1
+
+        def dims(first: int, along: int, side: int, last: int) -> str:
+            return self._dims(first, *(along, side)[::order], last)
+
+        def tile(along: int, side: int) -> str:
+            return text.braces(*(side, along)[::order])
+
+        channels = self.model.layers[read.source].features // across.width
+        outputs = layer.features // across.out_width
+        source = dims(1, columns, across.width, channels)
+        target = dims(1, layer.columns, across.out_width, outputs)
+        kernel = dims(
+            outputs if isinstance(op, Conv) else 1,
+            read.kernel,
+            across.kernel,
+            outputs if isinstance(op, Depthwise) else channels,
+        )
+        path = [tile(read.stride, across.stride), tile(pad, across.pad)]
+        clamp = text.braces(op.output.low, op.output.high)
+        if isinstance(op, Pool):
+            function = "arm_max_pool_s8" if op.kind == "max" else "arm_avgpool_s8"
+            params = self._constant("pool_params", text.braces(*path, clamp))
+            if op.kind == "average":
+                self.sizes.append(f"{function}_get_buffer_size(({target})->w, {channels})")
+            self._checked(function, "work", params, source, address, kernel, target, self.out)
+            return
+        function, kind = "arm_convolve_wrapper_s8", "conv_params"
+        head, weights = [-op.input_zero, op.output.zero_point], op.weights
+        if isinstance(op, Depthwise):
+            function, kind = "arm_depthwise_conv_wrapper_s8", "dw_conv_params"
+            head, weights = [*head, op.multiplier], np.moveaxis(weights, 0, 2)
+        fields = *head, *path, tile(read.dilation, across.dilation), clamp
+        params = self._constant(kind, text.braces(*fields))
+        self.sizes.append(f"{function}_get_buffer_size({params}, {source}, {kernel}, {target})")
+        self._checked(
+            function,
+            *("work", params),
+            self._constant("per_channel_quant_params", text.braces(*self._scales(op))),
+            *(source, address, kernel, self._array("int8_t", weights)),
+            *(self._dims(1, 1, 1, outputs), self._array("int32_t", op.bias), target, self.out),
+        )
+
+    def _add(self, op: Add) -> None:
+        operands = [self._input(read, own_padding=False)[0] for read in self.layer.reads]
+        if op.constant is not None:
+            operands.append(self._array("int8_t", np.tile(op.constant, self.layer.columns)))
+        for zero_point, scale in zip(op.zero_points, op.scales, strict=True):
+            operands.append(f"{-zero_point}, {scale.multiplier[0]}, {scale.shift[0]}")
+        output, size = op.output, self.layer.columns * self.layer.features
+        scaling = output.zero_point, output.scale.multiplier[0], output.scale.shift[0]
+        self._checked(
+            "arm_elementwise_add_s8",
+            *operands,
+            20,
+            self.out,
+            *scaling,
+            output.low,
+            output.high,
+            size,
+        )

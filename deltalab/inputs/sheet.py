@@ -1,0 +1,146 @@
+"""Tables of numbers in text files, as people and spreadsheets save them."""
+
+import csv
+import re
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from deltalab.errors import Refused
+
+HEAD_LINES = 500
+# (separator, decimal mark), with the first to win a tie. A space stands for any run of blanks.
+_DIALECTS = [(separator, mark) for mark in ".," for separator in ",;\t| "]
+_MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A file's layout, as its first lines show it."""
+
+    path: Path
+    separator: str
+    decimal: str
+    first_line: int  # of the data, counting from 0
+    names: list[str]  # empty where a column has none
+    numeric: list[int]  # the columns that mostly hold numbers
+
+    def label(self, column: int) -> str:
+        return repr(self.names[column][:40]) if self.names[column] else str(column)
+
+    def read(self, columns: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Values as [rows, columns], with NaN for what is no number, and each row's line."""
+        import pandas as pd  # slow to import, and only recordings need it
+
+        values, lines = [], []
+        with _opened(self.path) as file, warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            for _ in range(self.first_line):
+                file.readline()
+            try:
+                for chunk in pd.read_csv(
+                    file,
+                    sep=r"\s+" if self.separator == " " else self.separator,
+                    decimal=self.decimal,
+                    names=range(len(self.names)),
+                    index_col=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    keep_default_na=False,
+                    na_values=[""],
+                    low_memory=False,
+                    chunksize=2_000_000 // len(self.names) + 1,
+                ):
+                    chunk = chunk.dropna(how="all")
+                    cells = [chunk[at] for at in columns]
+                    cells = [c if c.dtype.kind in "if" else self._pointed(c) for c in cells]
+                    numbers = [pd.to_numeric(c, errors="coerce").to_numpy(float) for c in cells]
+                    values.append(np.stack(numbers, axis=1))
+                    lines.append(chunk.index.to_numpy() + self.first_line + 1)
+            except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+                line = re.search(r"(?:line|row) (\d+)", str(error))
+                where = f"Row {int(line[1]) + self.first_line}" if line else "A row"
+                raise Refused(
+                    f"{where} of the recording has more than {len(self.names)} values, or an "
+                    "unclosed quote: mend or remove it."
+                ) from None
+        return np.concatenate(values), np.concatenate(lines)
+
+    def _pointed(self, cells):  # type: ignore[no-untyped-def]  # a pandas Series
+        """Cells as text with a decimal point. One that has the other mark is no number."""
+        return cells.astype(str).str.strip().str.translate({ord("."): "?", ord(self.decimal): "."})
+
+
+def _opened(path: Path) -> TextIO:
+    return open(path, encoding="utf-8-sig", errors="replace")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = re.sub(r"^\s*# *|\0", "", line)  # NumPy writes its header as a comment
+    line = " ".join(line.split()) if separator == " " else line
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "), [])
+    return [cell.strip() for cell in cells]
+
+
+def _is_number(cell: str, decimal: str) -> bool:
+    return bool(
+        re.fullmatch(rf"[-+]?(\d+(\.|[{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]?\d+)?", cell)
+    )
+
+
+def sheet_of(path: Path) -> Sheet:
+    with _opened(path) as file:
+        head = list(islice(iter(lambda: file.readline(2**17), ""), HEAD_LINES))
+    if any("\0" in line for line in head[:2]):
+        raise Refused(f"{path.name!r} is not UTF-8 text: save it as CSV in UTF-8, or as .npy.")
+
+    def fit(dialect: tuple[str, str]) -> int:
+        cells = [cell for line in sample for cell in _cells(line, dialect[0]) if cell]
+        numbers = sum(_is_number(cell, dialect[1]) for cell in cells)
+        return 3 * numbers - 2 * len(cells) if numbers else -(2**40)
+
+    with_digits = [line for line in head if re.search(r"\d", line)]
+    sample = with_digits[:: len(with_digits) // 40 + 1]
+    separator, decimal = max(_DIALECTS, key=fit)
+    rows = {at: cells for at, line in enumerate(head) if any(cells := _cells(line, separator))}
+    width = Counter(map(len, [*rows.values()][::-1] or [[]])).most_common(1)[0][0]
+    padded = {at: (cells + [""] * width)[:width] for at, cells in rows.items()}
+    numbers = {at: [_is_number(cell, decimal) for cell in cells] for at, cells in padded.items()}
+    counts = np.sum([*numbers.values(), [0] * width], axis=0)
+    numeric = np.flatnonzero(2 * counts > counts.max(initial=0)).tolist()
+    if not numeric:
+        raise Refused(f"{path.name!r} holds no rows of numbers: give one row for each sample.")
+
+    def is_data(at: int) -> bool:
+        cells = [cell for cell in rows[at] if cell]
+        if len(cells) > 2 and cells == [str(n) for n in range(len(cells))]:  # pandas's own names
+            return at != min(rows)
+        valued = [numbers[at][c] or padded[at][c].lower() in _MISSING for c in numeric]
+        worded = any(padded[at][c] and not v for c, v in zip(numeric, valued, strict=True))
+        if worded:
+            return 2 * sum(valued) > len(numeric)
+        titled = numeric[0] > 0 and len(cells) <= 2 < len(numeric)  # such as "rate, 50"
+        return any(valued) and not titled
+
+    first = next(filter(is_data, rows), min(rows))
+    above = [at for at in rows if at < first and len(rows[at]) <= width]
+    named = [at for at in above if all(padded[at][column] for column in numeric[1:] or numeric)]
+    _check_grouping([cell for at in rows if at >= first for cell in rows[at]], separator, decimal)
+    return Sheet(
+        path, separator, decimal, first, padded[named[0]] if named else [""] * width, numeric
+    )
+
+
+def _check_grouping(cells: list[str], separator: str, decimal: str) -> None:
+    marked = [cell for cell in cells if decimal in cell and _is_number(cell, decimal)]
+    could_group = all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+    if marked and could_group and (decimal == "," or separator == ";"):
+        raise Refused(
+            f"The recording's {marked[0]!r} may be a fraction or thousands: save it with commas "
+            "between the values, decimal points and no thousands separators."
+        )

@@ -1,0 +1,36 @@
+"""Opens the notebooks in JupyterLab, in a folder of the user's own."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from deltalab.assets import NOTEBOOKS
+from deltalab.errors import Refused
+
+
+def copy_notebooks(folder: Path) -> list[str]:
+    """Adds the notebooks that are missing. Gives the names of those kept although they differ."""
+    kept = []
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for notebook in sorted(NOTEBOOKS.glob("*.ipynb")):
+            target = folder / notebook.name
+            if not os.path.lexists(target):
+                shutil.copyfile(notebook, target)
+            elif not target.is_file() or target.read_bytes() != notebook.read_bytes():
+                kept.append(notebook.name)
+    except OSError as error:
+        raise Refused(f"Cannot copy the notebooks to {str(folder)!r}: {error.strerror}.") from None
+    return kept
+
+
+def open_lab(folder: Path, options: Sequence[str]) -> NoReturn:
+    for name in copy_notebooks(folder):
+        print(f"Keeping your {name}; delete it to get a fresh copy.", file=sys.stderr, flush=True)
+    os.chdir(folder)
+    first = f"--LabApp.default_url=/lab/tree/{min(NOTEBOOKS.glob('*.ipynb')).name}"
+    opening = [] if any("default_url" in option for option in options) else [first]
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *opening, *options])

@@ -1,0 +1,79 @@
+"""Tables and paragraphs that print in a terminal and display in a notebook. Text stays text."""
+
+import html
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"
+
+
+def cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "NO"
+    if isinstance(value, numbers.Integral):
+        return f"{int(value):,}"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}" if value else "0"
+    return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+
+
+class Shown:
+    def _repr_html_(self) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Table(Shown):
+    headers: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+    def _grid(self) -> tuple[list[list[str]], list[bool]]:
+        """The cells with their headers, and for each column whether it is set to the right."""
+        grid = [[cell(value) for value in row] for row in (self.headers, *self.rows)]
+        columns = zip(*grid[1:], strict=True) if self.rows else [()] * len(self.headers)
+        return grid, [all(text[:1].isdigit() or not text for text in own) for own in columns]
+
+    def __repr__(self) -> str:
+        grid, right = self._grid()
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        specs = [f"{'>' if r else '<'}{width}" for r, width in zip(right, widths, strict=True)]
+        return "\n".join("  ".join(map(format, row, specs)).rstrip() for row in grid)
+
+    def _repr_html_(self) -> str:
+        grid, right = self._grid()
+        styles = [f"text-align:{'right' if r else 'left'};padding:2px 8px" for r in right]
+
+        def line(row: list[str], tag: str) -> str:
+            pairs = zip(styles, map(html.escape, row), strict=True)
+            return "<tr>" + "".join(f'<{tag} style="{s}">{t}</{tag}>' for s, t in pairs) + "</tr>"
+
+        body = "\n".join(line(row, "td") for row in grid[1:])
+        return (
+            f'<table class="{_NO_MATHS}" style="margin-left:0"><thead>{line(grid[0], "th")}</thead>'
+            f"\n<tbody>{body}</tbody></table>"
+        )
+
+
+class Page(Shown):
+    """Paragraphs and tables, one after the other."""
+
+    def __init__(self, *parts: str | Shown) -> None:
+        self.parts = [cell(part) if isinstance(part, str) else part for part in parts]
+
+    def __repr__(self) -> str:
+        text = "\n".join(part if isinstance(part, str) else f"\n{part!r}\n" for part in self.parts)
+        return text.replace("\n\n\n", "\n\n").strip("\n")
+
+    def _repr_html_(self) -> str:
+        return "\n".join(
+            f'<p class="{_NO_MATHS}" style="margin:4px 0">{html.escape(part)}</p>'
+            if isinstance(part, str)
+            else part._repr_html_()
+            for part in self.parts
+        )
+
+
+def span(values: Iterable[float], unit: str = "") -> str:
+    low, high = (cell(float(value)) for value in sorted(values))
+    return (low if low == high else f"{low} to {high}") + unit

@@ -1,0 +1,86 @@
+"""Everything about one model at one stride."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from deltalab.emulate import toolchain
+from deltalab.model.graph import Model
+from deltalab.plan.explain import advice, layer_rows
+from deltalab.plan.plan import Plan
+from deltalab.plan.search import make_plan
+from deltalab.study.cmsis import Baseline, recorded_cmsis
+from deltalab.study.devices import DEFAULT_DEVICE, Device, device_named
+from deltalab.study.measure import Measurement, measure
+from deltalab.study.parity import Parity, check_parity
+from deltalab.study.verdict import CAVEAT, Assumptions, Verdict, judge
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    plan: Plan
+    parity: Parity
+    measurement: Measurement
+    verdict: Verdict
+    cmsis: Baseline | None
+    compiler: str
+
+    def __repr__(self) -> str:
+        return f"{self.plan!r}, {self.measurement.cycles:,.0f} cycles (emulated)\n{self.parity!r}"
+
+    def as_dict(self) -> dict[str, object]:
+        """What `deltalab report --json` prints."""
+        plan, parity, m, verdict = self.plan, self.parity, self.measurement, self.verdict
+        ranges = ("ms", "load", "worst_push_ms", "microjoules", "battery_days")
+        return {
+            "model": plan.model.name,
+            "window": plan.model.window,
+            "stride": plan.stride,
+            "parity": parity.ok,
+            "parity_against": parity.against,
+            "parity_decisions": len(parity.decisions),
+            "parity_mismatches": {e: asdict(x) for e, x in parity.mismatches.items() if x},
+            "parity_warnings": parity.warnings,
+            "figures_are": "emulated",
+            "core": m.core,
+            "compiler": self.compiler,
+            "cycles_per_decision": round(m.cycles),
+            "instructions_per_decision": round(m.instructions),
+            "worst_push_cycles": m.worst_push,
+            "macs_per_decision": m.macs,
+            "macs_per_window": plan.source.macs,
+            "ram_bytes": m.ram_bytes,
+            "stack_bytes": m.stack_bytes,
+            "flash_bytes": m.flash_bytes,
+            "cycles_by_layer": m.by_layer,
+            "cycles_by_kind": m.by_kind,
+            "layers": list(map(asdict, layer_rows(plan))),
+            "advice": advice(plan),
+            "cmsis_nn": self.cmsis
+            and {"cycles_per_window": self.cmsis.measurement.cycles, "origin": self.cmsis.origin},
+            "estimate": {
+                "device": verdict.device.name,
+                "pessimistic_cycles": round(verdict.pessimistic_cycles),
+                **{name: getattr(verdict, name) for name in ranges},
+                "problems": verdict.problems,
+                "assumptions": asdict(verdict.assumptions),
+                "caveat": CAVEAT,
+            },
+        }
+
+
+def report(
+    model: Model,
+    stride: int = 1,
+    ram_budget: int | None = None,
+    device: str | Device = DEFAULT_DEVICE,
+    assumptions: Assumptions | None = None,
+    compiler: str = "clang",
+    signal: np.ndarray | None = None,
+) -> Report:
+    """Plan, check parity (on `signal`, if given), emulate, and judge for a device."""
+    device, plan = device_named(device), make_plan(model, stride, ram_budget)
+    parity = check_parity(plan, signal, device.core, compiler)
+    measurement = measure(model, stride, ram_budget, core=device.core, compiler=compiler)
+    verdict, cmsis = judge(measurement, device, assumptions), recorded_cmsis(model, device.core)
+    return Report(plan, parity, measurement, verdict, cmsis, toolchain.version(compiler))

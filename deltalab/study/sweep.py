@@ -1,0 +1,137 @@
+"""Cycles against stride: emulated on a grid, and predicted between its points."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+from tqdm import tqdm
+
+from deltalab.model.graph import Model
+from deltalab.plan.cost import estimate_by_layer
+from deltalab.plan.search import make_plan
+from deltalab.study.cache import cached
+from deltalab.study.measure import Measurement, measure
+
+Progress = Callable[[int, int], None]  # told the jobs done, and the jobs in all
+Job, Result = TypeVar("Job"), TypeVar("Result")
+
+
+def in_parallel(
+    work: Callable[[Job], Result], jobs: Sequence[Job], progress: Progress | None = None
+) -> list[Result]:
+    """Threads suffice, since the compiler and the emulator do most of the work."""
+    pool, results = ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)), []
+    try:
+        with tqdm(total=len(jobs), delay=1, leave=False, disable=bool(progress)) as bar:
+            for result in pool.map(work, jobs):
+                results.append(result)
+                bar.update()
+                if progress:
+                    progress(len(results), len(jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def sweep(
+    model: Model,
+    strides: Iterable[int],
+    variant: str = "tuned delta",
+    core: str = "M4",
+    compiler: str = "clang",
+    progress: Progress | None = None,
+) -> list[Measurement]:
+    """Emulate each stride, with a progress bar."""
+    return in_parallel(
+        lambda stride: measure(model, stride, None, variant, core, compiler),
+        list(strides),
+        progress,
+    )
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One variant's figures for strides from 1 to the window."""
+
+    points: dict[int, Measurement]
+    emulated: tuple[int, ...]  # the other strides are predicted
+
+    @property
+    def strides(self) -> np.ndarray:
+        return np.array(list(self.points))
+
+    @property
+    def cycles(self) -> np.ndarray:
+        return np.array([point.cycles for point in self.points.values()])
+
+
+def stride_grid(window: int) -> list[int]:
+    """The powers of two, 3 for a stride that pools dislike, and the window."""
+    return sorted({min(stride, window) for stride in (3, *(2**n for n in range(17)))})
+
+
+def stride_curve(
+    model: Model,
+    variant: str = "tuned delta",
+    core: str = "M4",
+    between: bool = True,
+    progress: Progress | None = None,
+) -> Curve:
+    """With `between`, up to 128 strides off the grid are predicted from their plans."""
+    window, tuned = model.window, variant == "tuned delta"
+    grid = stride_grid(window) if tuned else sorted({1, window})  # the others are straight lines
+    points = dict(zip(grid, sweep(model, grid, variant, core, progress=progress), strict=True))
+    others = np.geomspace(1, window, 128).round() if window > 128 else range(1, window + 1)
+    strides = sorted({*stride_grid(window), *map(int, others if between else [])})
+    if not tuned:
+        return Curve({stride: _blend(points, stride) for stride in strides}, tuple(grid))
+
+    def outline(stride: int) -> dict:
+        plan = make_plan(model, stride)
+        layers = estimate_by_layer(plan, pairs=core == "M4")
+        return {"layers": layers, "macs": plan.macs_per_decision, "state": plan.state_bytes}
+
+    outlines = in_parallel(
+        lambda h: cached(model, ("outline", h, core == "M4"), lambda: outline(h)), strides, progress
+    )
+    known = dict(zip(strides, outlines, strict=True))
+    return Curve({h: points.get(h) or _predict(points, known, h) for h in strides}, tuple(grid))
+
+
+def _blend(points: dict[int, Measurement], stride: int) -> Measurement:
+    """Counts in a straight line between the emulated strides."""
+    counts = {
+        field: float(np.interp(stride, list(points), [getattr(p, field) for p in points.values()]))
+        for field in ("cycles", "instructions", "stalls", "flash_reads")
+    }
+    nearest = points[min(points, key=lambda known: abs(known - stride))]
+    return points.get(stride) or replace(nearest, stride=stride, **counts)  # type: ignore[arg-type]
+
+
+def _predict(points: dict[int, Measurement], outlines: dict[int, dict], stride: int) -> Measurement:
+    """Each layer's estimate, corrected by how it compared with emulation at strides nearby."""
+    by_layer, own = {}, outlines[stride]
+    for layer, estimate in own["layers"].items():
+        known = [h for h in points if outlines[h]["layers"].get(layer)]
+        ratios = [points[h].by_layer.get(layer, 0) / outlines[h]["layers"][layer] for h in known]
+        by_layer[layer] = estimate * float(np.interp(stride, known, ratios) if known else 1)
+    blend, cycles = _blend(points, stride), sum(by_layer.values())
+    factor = cycles / blend.cycles
+    return replace(
+        blend,
+        macs=own["macs"],
+        cycles=cycles,
+        instructions=blend.instructions * factor,
+        stalls=blend.stalls * factor,
+        flash_reads=blend.flash_reads * factor,
+        static_ram_bytes=own["state"],
+        by_layer=by_layer,
+    )
+
+
+def break_even(strides: np.ndarray, speedups: np.ndarray) -> int | None:
+    """The first stride at which a speedup is below 1."""
+    return next((int(stride) for stride in strides[speedups < 1]), None)

@@ -1,0 +1,56 @@
+"""What several test files share."""
+
+import importlib.util
+import math
+import shutil
+
+import numpy as np
+import pytest
+
+from deltalab.model.ops import Gather
+
+HAS_TFLM = importlib.util.find_spec("tflite_micro") is not None
+needs_tflm = pytest.mark.skipif(not HAS_TFLM, reason="tflite-micro has no wheel here")
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+COMPILERS = ["clang", pytest.param("gcc", marks=needs("arm-none-eabi-gcc"))]
+
+
+def assert_parity(parity):
+    assert parity.ok, parity
+    assert parity.against == "tflite-micro" or not HAS_TFLM, parity
+
+
+def floor_macs(model, stride):
+    """MACs in columns whose defining expression no earlier window had. Knows nothing of plans."""
+    needed = [np.zeros(layer.columns, bool) for layer in model.layers]
+    needed[-1][:] = True
+    for layer, need in zip(model.layers[::-1], needed[::-1], strict=True):
+        for read in layer.reads:
+            taps = read.taps(np.flatnonzero(need))
+            needed[read.source][taps[(taps >= 0) & (taps < len(needed[read.source]))]] = True
+
+    def mix(a, b):
+        x = (a ^ (a >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + b + np.uint64(1)
+        return (x ^ (x >> np.uint64(32))) * np.uint64(0xD1B54A32D192ED03)
+
+    decisions = math.ceil(model.window / stride) + 2
+    samples = np.arange(decisions)[:, None] * stride + np.arange(model.window)
+    hashes, macs = [samples.astype(np.uint64) + np.uint64(1)], 0
+    for layer, need in zip(model.layers[1:], needed[1:], strict=True):
+        columns = np.arange(layer.columns)
+        own = np.full((decisions, layer.columns), len(hashes), np.uint64)
+        if isinstance(layer.op, Gather) and len(layer.op.index) > 1:
+            own = mix(own, columns.astype(np.uint64))
+        for read in layer.reads:
+            source = hashes[read.source]
+            for at in read.taps(columns).T:
+                inside = (at >= 0) & (at < source.shape[1])
+                own = mix(own, source[:, at * inside] * inside.astype(np.uint64))
+        hashes.append(own)
+        macs += layer.op.macs * np.count_nonzero(~np.isin(own[-1, need], own[:-1, need]))
+    return macs
