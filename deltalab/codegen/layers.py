@@ -17,6 +17,17 @@ def step_name(plan: Plan, run: Run) -> str:
     return f"{plan.model.layers[run.layer].name}_{run.action}{'_oldest' * run.read}"
 
 
+def _takes_columns(plan: Plan, run: Run) -> bool:
+    """A step that always does the same columns has them as constants, which compile tighter."""
+    others = plan.steps[run.layer, run.action, run.read]
+    return any((other.first, other.end) != (run.first, run.end) for other in others)
+
+
+def step_call(plan: Plan, run: Run) -> str:
+    columns = f", {run.first}, {run.end}" * _takes_columns(plan, run)
+    return f"{step_name(plan, run)}(s{columns});"
+
+
 def slot(name: str, ring: Ring, index: str, wraps: bool = True) -> str:
     """Ring.slot in C."""
     if ring.slots == 1:
@@ -47,10 +58,12 @@ class LayerWriter:
         found = [self._accessor()]
         if self.index in self.plan.folds:
             found.append(self._totals_accessor())
-        runs = {step_name(self.plan, run): run for run in self.plan.runs if run.layer == self.index}
-        for name, run in runs.items():
+        for run, *_ in (runs for key, runs in self.plan.steps.items() if key[0] == self.index):
             body = self._fold(run) if self.index in self.plan.folds else self._compute()
-            signature = f"DL_CALLED void {name}({self.state}, int first, int end)"
+            columns = ", int first, int end" * _takes_columns(self.plan, run)
+            if not columns and any("< end;" in line for line in body):
+                body.insert(0, f"int first = {run.first}, end = {run.end};")
+            signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{columns})"
             found.append(text.function("", signature, body))
         return found
 
@@ -78,7 +91,7 @@ class LayerWriter:
         """The address of a tap of column i, or of the padding."""
         source = self.plan.model.layers[read.source]
         at = text.linear((read.stride, "i"), (read.dilation * bool(tap), tap), (-read.pad, ""))
-        runs = [run for run in self.plan.runs if run.layer == self.index]
+        runs = self.plan.steps[self.index, Action.COMPUTE, 0]
         lowest = min(run.first for run in runs) * read.stride - read.pad
         highest = (max(run.end for run in runs) - 1) * read.stride - read.pad + read.reach
         outside = [f"{at} < 0"] * (lowest < 0)
@@ -98,7 +111,7 @@ class LayerWriter:
             return [f"const int8_t *taps[1] = {{{self._tap(read)}}};"]
         fill = [f"taps[j] = {self._tap(read, 'j')};"]
         loop = text.block(f"for (int j = 0; j < {read.kernel}; j++)", fill)
-        return [f"const int8_t *taps[{read.kernel}];", *loop]
+        return [f"const int8_t *taps[{read.kernel}];", *["DL_UNROLL"] * (read.kernel <= 8), *loop]
 
     def _compute(self) -> list[str]:
         layer, op, constants = self.layer, self.layer.op, self.constants
@@ -236,16 +249,16 @@ class LayerWriter:
             about = self.constants.pool(layer, op)
         else:
             about = self.constants.filter(self.name, op, self.index)
-        totals, unused = f"{self.name}_totals(s, 0)", "(void)first, (void)end;"
+        totals = f"{self.name}_totals(s, 0)"
         if run.action is Action.CLEAR:
             if isinstance(op, Pool):
-                return [unused, f"dl_pool_clear({about}, {totals});"]
-            return [unused, f"dl_fill({totals}, 0, {4 * len(op.weights)});"]
+                return [f"dl_pool_clear({about}, {totals});"]
+            return [f"dl_fill({totals}, 0, {4 * len(op.weights)});"]
         if run.action is Action.COMPUTE:
             out, count = f"{self.name}_at(s, 0)", layer.reads[0].kernel * op.across.kernel
             if isinstance(op, Pool):
-                return [unused, f"dl_pool_finish({about}, {totals}, {count}, {out});"]
-            return [unused, f"dl_accumulate_finish({about}, {totals}, {out});"]
+                return [f"dl_pool_finish({about}, {totals}, {count}, {out});"]
+            return [f"dl_accumulate_finish({about}, {totals}, {out});"]
         if run.action is Action.SPREAD:
             oldest = text.linear((fold.shared.start, ""), (fold.advance, "ahead"))
             later = [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from string import Template
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from deltalab.assets import FIRMWARE
 from deltalab.codegen import text
 from deltalab.codegen.constants import Constants
-from deltalab.codegen.layers import LayerWriter, step_name
+from deltalab.codegen.layers import LayerWriter, step_call
 from deltalab.errors import Refused
 from deltalab.model.lstm import is_carried
 from deltalab.model.ops import Pool
@@ -23,7 +24,6 @@ _RESERVED = """auto break case char const continue default do double else enum e
     typedef union unsigned void volatile while stdbool stddef stdint""".split()  # noqa: SIM905
 _REMARKS = {
     "sample": "the next sample's place in the window",
-    "next": "the next entry of the schedule",
     "wait": "periods until a decision",
     "warmup": "periods until the first one",
     "patch": "the inputs of one position, widened",
@@ -137,20 +137,17 @@ def _declaration(member: Member) -> str:
 
 
 def _schedule(plan: Plan) -> dict[str, object]:
-    steps = list(dict.fromkeys(step_name(plan, run) for run in plan.runs))
-    rows = [
-        text.braces(run.sample, step_name(plan, run).upper(), run.first, run.end, int(run.always))
-        for run in plan.runs
-    ]
-    largest = max(len(steps), *(max(run.sample, run.end) for run in plan.runs))
-    cases = [f"        case {step.upper()}: {step}(s, first, end); break;" for step in steps]
+    cases = []
+    for sample, runs in plan.runs_by_sample.items():
+        body = []
+        for always, stretch in groupby(runs, key=lambda run: run.always):
+            calls = [step_call(plan, run) for run in stretch]
+            body += calls if always else text.block("if (!s->wait)", calls)
+        cases += [f"case {sample}:", *text.indented([*body, "break;"])]
     return {
         "period": plan.period,
         "warmup": plan.warmup,
-        "steps": ",\n".join(text.indented(step.upper() for step in steps)),
-        "index_type": f"uint{8 * np.min_scalar_type(largest).itemsize}_t",
-        "schedule": "\n".join(text.indented(f"{row}," for row in rows)),
-        "cases": "\n".join(cases),
+        "cases": "\n".join(text.indented(cases)),
         "slides": "".join(f"{line}\n" for line in text.indented(_slides(plan))),
         "starts": "".join(f"{line}\n" for line in text.indented(_starts(plan))),
     }

@@ -22,7 +22,7 @@ class Stream:
             for index, fold in plan.folds.items()
         }
         self.recurrent: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-        self.period, self.next_run, self.wait = 0, 0, plan.warmup
+        self.period, self.wait = 0, plan.warmup
         self.sample = plan.warmup * plan.period
         # Told of everything computed: the layer, its columns and their bytes.
         self.watch: Callable[[int, np.ndarray, np.ndarray], None] | None = None
@@ -37,9 +37,7 @@ class Stream:
         self.sample += 1
         if sample >= 0:
             self.write(0, np.array([sample]), frame[None])
-        while self.next_run < len(plan.runs) and plan.runs[self.next_run].sample <= sample:
-            run = plan.runs[self.next_run]
-            self.next_run += 1
+        for run in plan.runs_by_sample.get(sample, ()):
             if run.always or deciding:
                 (self._fold if run.layer in plan.folds else self._compute)(run)
         if self.sample < plan.model.window:
@@ -47,7 +45,7 @@ class Stream:
         last = len(self.layers) - 1
         output = self.read(last, np.arange(self.layers[last].columns)).ravel() if deciding else None
         self.wait = (plan.stride // plan.period if deciding else self.wait) - 1
-        self.period, self.next_run, self.sample = self.period + 1, 0, self.sample - plan.period
+        self.period, self.sample = self.period + 1, self.sample - plan.period
         return output
 
     def addresses(self, layer: int, columns: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from deltalab.plan.plan import Action, Plan, Run
 from deltalab.plan.state import depth, fold_taps, input_channels, runs_as_conv, total_bytes
 
 SCHEDULE = "schedule"  # what a profile calls the work outside the layers
-PUSH, RUN, COLUMN, TAP, CALL = 55, 45, 15, 14, 70
+PUSH, RUN, COLUMN, TAP, CALL = 45, 35, 10, 11, 60
 
 
 def estimate_cycles(plan: Plan) -> float:

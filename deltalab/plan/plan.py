@@ -5,10 +5,11 @@ the window that ends with the current period. The first periods end windows that
 the signal does: they fill the rings and decide nothing.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -130,6 +131,18 @@ class Plan:
     def ram_bytes(self) -> int:
         """State, scratch and the bound on the stack: what a budget is held against."""
         return self.state_bytes + self.stack_bytes
+
+    @cached_property
+    def runs_by_sample(self) -> dict[int, list[Run]]:
+        return {sample: list(own) for sample, own in groupby(self.runs, lambda run: run.sample)}
+
+    @cached_property
+    def steps(self) -> dict[tuple[int, Action, int], list[Run]]:
+        """The runs that one C function serves, by their layer, action and read."""
+        found = defaultdict(list)
+        for run in self.runs:
+            found[run.layer, run.action, run.read].append(run)
+        return dict(found)
 
     def repeats(self, run: Run) -> int:
         """How often a run happens for one decision."""

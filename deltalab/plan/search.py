@@ -19,7 +19,7 @@ from deltalab.plan.stores import stores_of
 
 VARIANTS = ("plain window", "tuned window", "plain delta", "tuned delta")
 MAX_STRIDE = 100_000
-MAX_RUNS = 400  # the schedule is a table in flash
+MAX_RUNS = 140  # each is a call in flash; a deep model may have four times its fewest
 MAX_CUTS = 6
 TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
 
@@ -143,10 +143,11 @@ def _plans(
     last_kept = names.index(strategy.keep) if strategy.keep else len(names)
     demand = demand_of(model, geometry, period, strategy.folding, last_kept)
     stack = stack_bound(model, demand.folds)
-    previous = None
+    previous, most = None, 0
     for batch in batches:
         runs = schedule(model, geometry, demand, period, batch)
-        if previous and len(runs) > MAX_RUNS:
+        most = most or max(MAX_RUNS, 4 * len(runs))
+        if len(runs) > most:
             return
         if runs == previous:
             continue

@@ -73,7 +73,7 @@ def members_of(
     paired: frozenset[int],
     scratch_bytes: int,
 ) -> tuple[Member, ...]:
-    counters = ["sample", "next", "wait"]
+    counters = ["sample", "wait"]
     if any(f.mode == "slide" for f in folds.values()) or any(
         is_carried(x.op) for x in model.layers
     ):

@@ -72,7 +72,7 @@ def measure_plan(plan: Plan, core: str = "M4", compiler: str = "clang") -> Measu
     signal = varied_signal(plan.model, window + decisions * plan.stride)
     emulated.run(signal[:window])
     owners = {step_name(plan, run): plan.model.layers[run.layer].name for run in plan.runs}
-    meter = Meter(emulated.machine, owners | {"model_push": SCHEDULE, "run_due_steps": SCHEDULE})
+    meter = Meter(emulated.machine, owners | {"model_push": SCHEDULE})
     worst = max(emulated.timed_push(frame, meter) for frame in signal[window:])
     return read_out(emulated.machine, meter, plan.stride, plan.macs_per_decision, decisions, worst)
 

@@ -89,6 +89,7 @@ DL_INLINE void dl_pool_finish(const dl_pool *p, const void *totals, int count, i
         dl_clamp_all(out, p->channels, p->range);
         return;
     }
+    DL_UNROLL
     for (; c < dl_packed_channels(p); c += 4) {
         const int32_t t0 = narrow[c], t2 = narrow[c + 1], t1 = narrow[c + 2], t3 = narrow[c + 3];
         out[c] = dl_pool_output(p, t0, count);

@@ -7,6 +7,7 @@ DL_INLINE int32_t dl_reciprocal_of_one_plus(uint32_t x)
 {
     const int32_t half = (int32_t)((x + 0x80000000u) >> 1);
     int32_t estimate = 1515870810 + dl_high_product(half, -1010580540); /* 48/17 - 32/17 half */
+    DL_UNROLL
     for (int step = 0; step < 3; step++)
         estimate += 4 * dl_high_product(estimate, (1 << 29) - dl_high_product(half, estimate));
     return estimate >= 1 << 30 ? INT32_MAX : 2 * estimate;
@@ -17,10 +18,12 @@ DL_INLINE void dl_softmax(const int32_t *exponentials, int last, const int8_t *i
                           int depth)
 {
     int largest = in[0];
+    DL_UNROLL
     for (int i = 1; i < depth; i++)
         largest = in[i] > largest ? in[i] : largest;
 
     uint32_t total = 0;
+    DL_UNROLL
     for (int i = 0; i < depth; i++) {
         const int below = largest - in[i];
         total += ((uint32_t)exponentials[below < last ? below : last] + 2048) >> 12;
@@ -30,6 +33,7 @@ DL_INLINE void dl_softmax(const int32_t *exponentials, int last, const int8_t *i
         length++;
     const int32_t inverse = dl_reciprocal_of_one_plus((total << (32 - length)) - 0x80000000u);
 
+    DL_UNROLL
     for (int i = 0; i < depth; i++) {
         const int below = largest - in[i];
         const int32_t share = dl_high_product(inverse, exponentials[below < last ? below : last]);

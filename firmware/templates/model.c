@@ -17,38 +17,19 @@ enum {
 
 ${functions}
 
-enum {
-${steps}
-};
-
-/* Once `sample` of the window is in, do `step` on columns `first` up to `end`.
- * Steps that are not needed `always` are skipped in a period that decides nothing. */
-static const struct {
-    ${index_type} sample, step, first, end, always;
-} schedule[] = {
-${schedule}
-};
-
-static void run_due_steps(${name}_state *s, int sample)
+/* The schedule: the work that a sample of the window makes possible. While `wait` is not 0, the
+ * period decides nothing, and does only what later windows need. */
+DL_INLINE void run_due_steps(${name}_state *s, int sample)
 {
-    const uint32_t count = sizeof schedule / sizeof schedule[0];
-    uint32_t next = s->next;
-    for (; next < count && (int)schedule[next].sample <= sample; next++) {
-        const int first = (int)schedule[next].first, end = (int)schedule[next].end;
-        if (s->wait && !schedule[next].always)
-            continue;
-        switch (schedule[next].step) {
+    switch (sample) {
 ${cases}
-        }
     }
-    s->next = next;
 }
 
 /* Every counter is bounded, so a stream can run for ever. */
-static void slide(${name}_state *s)
+DL_INLINE void slide(${name}_state *s)
 {
     s->sample = ${NAME}_WINDOW - PERIOD;
-    s->next = 0;
     s->wait = (s->wait ? s->wait : ${NAME}_STRIDE / PERIOD) - 1;
 ${slides}}
 
