@@ -8,7 +8,7 @@ import numpy as np
 
 from deltalab.codegen import text
 from deltalab.errors import Refused
-from deltalab.model.graph import Layer, Model, Read
+from deltalab.model.graph import Model, Read
 from deltalab.model.ops import Across, Add, Conv, Depthwise, Pool, Softmax, Weighted
 from deltalab.plan.stores import Scratch
 
@@ -108,9 +108,7 @@ class Calls:
         plain = all(read.stride == 1 for read in layer.reads)
         if isinstance(op, Conv) and layer.name.startswith("dense") and plain:
             self._dense(op)
-        elif isinstance(op, Weighted) and op.output.high <= 127:
-            self._sliding(op)
-        elif (
+        elif (isinstance(op, Weighted) and op.output.high <= 127) or (
             isinstance(op, Pool)
             and op.kind != "sum"
             and layer.reads[0].dilation == op.across.dilation == 1

@@ -7,6 +7,7 @@ import numpy as np
 
 from deltalab.assets import DATA
 from deltalab.errors import Refused
+from deltalab.inputs import builder as b
 from deltalab.inputs.importer import load
 from deltalab.inputs.recording import read_recording
 from deltalab.model.graph import Model
@@ -22,6 +23,21 @@ def shipped(name: str = SHIPPED[0]) -> Model:
     if name not in SHIPPED:
         raise Refused(f"No model {name!r} is shipped: choose from {', '.join(SHIPPED)}.")
     return load(DATA / "models" / f"{name}.tflite")
+
+
+@functools.lru_cache(maxsize=64)
+def resized(name: str, window: int = 128, channels: int = 32) -> Model:
+    """A shipped architecture with another window or width, and random weights."""
+    if (window, channels) == (shipped(name).window, 32):
+        return shipped(name)
+    padding = "same" if name == "watch_same" else "valid"
+    layers = [b.conv(width, 5, padding=padding) for width in (channels // 2, channels, channels)]
+    if name == "watch_pooled":
+        layers = [layers[0], b.max_pool(2), layers[1], b.max_pool(2), layers[2]]
+    if name == "watch_tcn":
+        layers = [b.conv(channels, 3, dilation=2**n, padding="causal") for n in range(4)]
+    head = [b.global_mean(), b.dense(len(exercises())), b.softmax()]
+    return b.build(layers + head, window, name=f"{name}_{window}x{channels}")
 
 
 def exercises() -> list[str]:

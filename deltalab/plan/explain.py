@@ -26,15 +26,13 @@ class LayerRow:
 
 
 def layer_rows(plan: Plan) -> list[LayerRow]:
-    computed, macs, held = ([0] * len(plan.model.layers) for _ in range(3))
+    computed, macs = ([0] * len(plan.model.layers) for _ in range(2))
     computed[0] = min(plan.stride, plan.model.window)
     for run in plan.runs:
         macs[run.layer] += plan.macs_of(run)
         if run.action is Action.COMPUTE:
             computed[run.layer] += (run.end - run.first) * plan.repeats(run)
-    for member in plan.members:
-        if member.layer is not None:
-            held[member.layer] += member.bytes
+    held = plan.bytes_by_layer
     own = {layer.name for layer in plan.source.layers}
     rows = []
     for index, found in enumerate(geometry_of(plan.model)):
@@ -52,7 +50,7 @@ def layer_rows(plan: Plan) -> list[LayerRow]:
                 edge=0 if whole else layer.columns - shared,
                 whole_window=layer.columns if whole else 0,
                 computed=computed[index],
-                ring_bytes=held[index],
+                ring_bytes=held[layer.name],
                 macs=macs[index],
                 window_macs=layer.columns * layer.op.macs * (layer.name in own),
             )

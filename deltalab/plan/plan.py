@@ -5,7 +5,7 @@ the window that ends with the current period. The first periods end windows that
 the signal does: they fill the rings and decide nothing.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -126,6 +126,15 @@ class Plan:
     @property
     def state_bytes(self) -> int:
         return sum(member.bytes for member in self.members)
+
+    @property
+    def bytes_by_layer(self) -> Counter[str]:
+        """State that outlives a decision: rings and running totals."""
+        held = Counter[str]()
+        for member in self.members:
+            if member.layer is not None:
+                held[self.model.layers[member.layer].name] += member.bytes
+        return held
 
     @property
     def ram_bytes(self) -> int:

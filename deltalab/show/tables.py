@@ -12,6 +12,7 @@ from deltalab.show.page import Page, Table, cell, span
 from deltalab.study.benchmark import Result
 from deltalab.study.cmsis import Baseline
 from deltalab.study.measure import Measurement
+from deltalab.study.naive import Trial
 from deltalab.study.parity import Parity
 from deltalab.study.report import Report
 from deltalab.study.verdict import CAVEAT, Verdict
@@ -126,6 +127,23 @@ def report_page(report: Report, profile: bool = False) -> Page:
         parts += [shares("layer", m.by_layer), shares("instructions", m.by_kind), hot_loop(m)]
     pages = plan_page(report.plan), parity_page(report.parity), measurement_page(m)
     return Page(*pages, f"Compiler: {report.compiler}.", *parts, verdict_page(report.verdict))
+
+
+def trial_page(trial: Trial) -> Page:
+    plan, count = trial.plan, len(trial.truth)
+    rows = [
+        ("each window alone", count, 0, 0, plan.source.macs),
+        ("naive stream", count, trial.wrong(trial.naive), trial.flipped(trial.naive), None),
+        (
+            "exact plan",
+            count,
+            trial.wrong(trial.exact),
+            trial.flipped(trial.exact),
+            plan.macs_per_decision,
+        ),
+    ]
+    headers = "", "decisions", "with a wrong byte", "with another class", "MACs per decision"
+    return Page(Table(headers, rows), f"The plan needs {plan.ram_bytes:,} B of RAM.", *advice(plan))
 
 
 def benchmark_page(results: Sequence[Result]) -> Page:

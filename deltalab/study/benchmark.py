@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from deltalab.model.graph import Model
 from deltalab.plan.search import make_plan
 from deltalab.study.cmsis import Baseline, recorded_cmsis
+from deltalab.study.jobs import in_parallel
 from deltalab.study.measure import Measurement, measure
 from deltalab.study.parity import check_parity
-from deltalab.study.sweep import in_parallel
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,48 @@
 """The stream that anyone would write first, to show where it silently goes wrong."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from deltalab.engines.stream import Stream
 from deltalab.model.graph import Model
 from deltalab.model.lstm import Lstm
 from deltalab.model.window import run_layer, run_layers, windows_of
 from deltalab.plan.carry import carry_state, run_over_stream
 from deltalab.plan.geometry import geometry_of
+from deltalab.plan.plan import Plan
+from deltalab.plan.search import make_plan
 
 
-def window_outputs(model: Model, signal: np.ndarray, stride: int = 1) -> np.ndarray:
-    """The model on each window alone: a row for each decision."""
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Outputs, a row for each decision: of each window alone, of the naive stream, of the plan."""
+
+    plan: Plan
+    truth: np.ndarray
+    naive: np.ndarray
+    exact: np.ndarray
+
+    def wrong(self, outputs: np.ndarray) -> int:
+        return int((outputs != self.truth).any(axis=1).sum())
+
+    def flipped(self, outputs: np.ndarray) -> int:
+        """Decisions in which another class wins."""
+        return int((outputs.argmax(axis=1) != self.truth.argmax(axis=1)).sum())
+
+
+def try_naive(model: Model, signal: np.ndarray, stride: int = 1) -> Trial:
     model.check_signal(signal)
-    outputs = run_layers(model, windows_of(signal, model.window, stride))[-1]
-    return outputs.reshape(len(outputs), -1)
+    plan, truth = (
+        make_plan(model, stride),
+        run_layers(model, windows_of(signal, model.window, stride)),
+    )
+    naive, exact = naive_outputs(model, signal, stride), Stream(plan).run(signal).outputs
+    return Trial(plan, truth[-1].reshape(naive.shape), naive, exact)
 
 
 def naive_outputs(model: Model, signal: np.ndarray, stride: int = 1) -> np.ndarray:
     """Each layer computes only its newest columns, and never looks at an old one again."""
-    model.check_signal(signal)
     if any(isinstance(layer.op, Lstm) for layer in model.layers):
         outputs = run_over_stream(carry_state(model), signal, stride)[-1]
         return outputs.reshape(len(outputs), -1)

@@ -1,39 +1,16 @@
 """Cycles against stride: emulated on a grid, and predicted between its points."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from deltalab.model.graph import Model
 from deltalab.plan.cost import estimate_by_layer
-from deltalab.plan.search import make_plan
+from deltalab.plan.search import MAX_STRIDE, make_plan
 from deltalab.study.cache import cached
+from deltalab.study.jobs import in_parallel
 from deltalab.study.measure import Measurement, measure
-
-Progress = Callable[[int, int], None]  # told the jobs done, and the jobs in all
-Job, Result = TypeVar("Job"), TypeVar("Result")
-
-
-def in_parallel(
-    work: Callable[[Job], Result], jobs: Sequence[Job], progress: Progress | None = None
-) -> list[Result]:
-    """Threads suffice, since the compiler and the emulator do most of the work."""
-    pool, results = ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)), []
-    try:
-        with tqdm(total=len(jobs), delay=1, leave=False, disable=bool(progress)) as bar:
-            for result in pool.map(work, jobs):
-                results.append(result)
-                bar.update()
-                if progress:
-                    progress(len(results), len(jobs))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results
 
 
 def sweep(
@@ -42,19 +19,17 @@ def sweep(
     variant: str = "tuned delta",
     core: str = "M4",
     compiler: str = "clang",
-    progress: Progress | None = None,
 ) -> list[Measurement]:
     """Emulate each stride, with a progress bar."""
     return in_parallel(
         lambda stride: measure(model, stride, None, variant, core, compiler),
         list(strides),
-        progress,
     )
 
 
 @dataclass(frozen=True)
 class Curve:
-    """One variant's figures for strides from 1 to the window."""
+    """One variant's figures for strides from 1 to twice the window."""
 
     points: dict[int, Measurement]
     emulated: tuple[int, ...]  # the other strides are predicted
@@ -68,9 +43,13 @@ class Curve:
         return np.array([point.cycles for point in self.points.values()])
 
 
+def _longest(window: int) -> int:
+    return min(2 * window, MAX_STRIDE)
+
+
 def stride_grid(window: int) -> list[int]:
-    """The powers of two, 3 for a stride that pools dislike, and the window."""
-    return sorted({min(stride, window) for stride in (3, *(2**n for n in range(17)))})
+    """The powers of two, 3 for a stride that pools dislike, the window and twice that."""
+    return sorted({min(h, window) for h in (3, *(2**n for n in range(17)))} | {_longest(window)})
 
 
 def stride_curve(
@@ -78,12 +57,13 @@ def stride_curve(
     variant: str = "tuned delta",
     core: str = "M4",
     between: bool = True,
-    progress: Progress | None = None,
 ) -> Curve:
     """With `between`, up to 128 strides off the grid are predicted from their plans."""
     window, tuned = model.window, variant == "tuned delta"
-    grid = stride_grid(window) if tuned else sorted({1, window})  # the others are straight lines
-    points = dict(zip(grid, sweep(model, grid, variant, core, progress=progress), strict=True))
+    grid = (
+        stride_grid(window) if tuned else sorted({1, window, _longest(window)})
+    )  # the others are straight lines
+    points = dict(zip(grid, sweep(model, grid, variant, core), strict=True))
     others = np.geomspace(1, window, 128).round() if window > 128 else range(1, window + 1)
     strides = sorted({*stride_grid(window), *map(int, others if between else [])})
     if not tuned:
@@ -95,7 +75,7 @@ def stride_curve(
         return {"layers": layers, "macs": plan.macs_per_decision, "state": plan.state_bytes}
 
     outlines = in_parallel(
-        lambda h: cached(model, ("outline", h, core == "M4"), lambda: outline(h)), strides, progress
+        lambda h: cached(model, ("outline", h, core == "M4"), lambda: outline(h)), strides
     )
     known = dict(zip(strides, outlines, strict=True))
     return Curve({h: points.get(h) or _predict(points, known, h) for h in strides}, tuple(grid))

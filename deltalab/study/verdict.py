@@ -101,6 +101,12 @@ def microjoules(cycles: float, ua_per_mhz: float, stride: int, mhz: float, a: As
     return a.volts * (ua_per_mhz * cycles / 1e6 + (a.sleep_ua or 0) * asleep)
 
 
+def battery_days(energy: float, stride: int, a: Assumptions) -> float:
+    """For `energy` microjoules in every stride."""
+    microamps = energy / a.volts / (stride / a.sample_rate)
+    return 1000 * a.battery_mah / microamps / 24
+
+
 def judge(
     measurement: Measurement,
     device: str | Device = DEFAULT_DEVICE,
@@ -133,8 +139,6 @@ def judge(
         load=Range(*(each / 1000 / seconds for each in ms)),
         worst_push_ms=Range(*(each * measurement.worst_push / cycles.best for each in ms)),
         microjoules=energy,
-        battery_days=Range(
-            *(a.battery_mah * 1000 * a.volts * seconds / each / 24 for each in energy)
-        ),
+        battery_days=Range(*(battery_days(each, stride, a) for each in energy)),
         sleep_microjoules=microjoules(0, 0, stride, device.mhz, a),
     )

@@ -8,7 +8,6 @@
 #if defined(__GNUC__)
 /* Kernels are inlined into each layer, where the compiler knows every size. */
 #define DL_INLINE static inline __attribute__((always_inline, unused))
-#define DL_UNROLL _Pragma("GCC unroll 8")
 #if defined(__clang__)
 #define DL_CALLED static __attribute__((noinline, unused))
 #else /* GCC 12 can miss a loop's stores, take its function for pure, and drop the call */
@@ -17,6 +16,11 @@
 #else
 #define DL_INLINE static inline
 #define DL_CALLED static
+#endif
+
+#if defined(__GNUC__) && defined(__thumb2__)
+#define DL_UNROLL _Pragma("GCC unroll 8")
+#else /* with the few registers of an M0, unrolled loops spill onto the stack */
 #define DL_UNROLL
 #endif
 

@@ -1,0 +1,146 @@
+"""The notebooks' panels."""
+
+import functools
+
+import numpy as np
+
+from deltalab.inputs import builder as b
+from deltalab.inputs.shipped import SHIPPED, resized, shipped
+from deltalab.model.graph import Model
+from deltalab.plan.explain import advice
+from deltalab.show import columns, memory, speed, tables
+from deltalab.show.memory import KB
+from deltalab.show.page import Page, Table
+from deltalab.show.panel import Panel, Parts, choice, slider, steps
+from deltalab.study.cmsis import recorded_cmsis
+from deltalab.study.devices import DEFAULT_DEVICE, devices
+from deltalab.study.naive import Trial, try_naive
+from deltalab.study.verdict import INFERENCE_UA_PER_MHZ, Assumptions, judge
+
+RATES = (1, 10, 25, 50, 100, 200, 400, 1000, 4000)  # Hz
+STRIDES = tuple(2**n for n in range(8))
+SMALL_DEVICE = "STM32F103C8"
+
+
+def rings(model: Model, signal: np.ndarray) -> Panel:
+    replay = columns.Replay(model, signal)
+    position = slider("sample", model.window + 20, 0, len(signal) - 1)
+    return Panel(lambda sample: [columns.rings(replay, sample)], sample=position)
+
+
+def padding(signal: np.ndarray) -> Panel:
+    @functools.cache
+    def trial(depth: int, kernel: int, dilation: int, padding: str) -> Trial:
+        layers = [b.conv(16, kernel, dilation=dilation, padding=padding)] * depth
+        model = b.build([*layers, b.global_mean(), b.dense(4)], name="stack")
+        return try_naive(model, signal)
+
+    def view(**shape: int | str) -> Parts:
+        found = trial(**shape)
+        return [columns.trial(found), tables.trial_page(found)]
+
+    return Panel(
+        view,
+        depth=slider("depth", 3, 1, 5, live=False),
+        kernel=slider("kernel", 5, 1, 7, live=False),
+        dilation=slider("dilation", 1, 1, 4, live=False),
+        padding=steps("padding", ["valid", "causal", "same"], "same"),
+    )
+
+
+def speedup() -> Panel:
+    parts = devices()
+
+    def view(stride: int, model: str, device: str, rate: float) -> Parts:
+        curve = speed.curves(shipped(model), parts[device].core)["tuned delta"]
+        point = curve.points[stride]
+        kind = "emulated" if stride in curve.emulated else "predicted"
+        return [
+            speed.speedup(shipped(model), stride, point.core),
+            Page(
+                f"Tuned delta at stride {stride}: {point.cycles:,.0f} cycles per decision ({kind}). "
+                f"{tables.emulated_on(point.core)} A decision comes every "
+                f"{1000 * stride / rate:,.4g} ms, so an event may wait that long.",
+                tables.verdict_page(judge(point, parts[device], Assumptions(rate))),
+            ),
+        ]
+
+    return Panel(
+        view,
+        stride=slider("stride", 8, 1, shipped().window),
+        model=choice("model", SHIPPED),
+        device=choice("device", list(parts), DEFAULT_DEVICE),
+        rate=steps("sample rate (Hz)", RATES, 50, live=True),
+    )
+
+
+def energy(model: Model) -> Panel:
+    parts = devices()
+    own = "device's"
+
+    def view(stride: int, device: str, **settings: float | str) -> Parts:
+        core = parts[device].core
+        points = {name: c.points[stride] for name, c in speed.curves(model, core).items()}
+        given: dict = {name: value for name, value in settings.items() if value != own}
+        verdict = judge(points["tuned delta"], parts[device], Assumptions(**given))
+        marks = {name: points[name].cycles for name in ("tuned delta", "tuned window")}
+        if cmsis := recorded_cmsis(model, core):
+            marks["CMSIS-NN"] = cmsis.measurement.cycles
+        return [speed.battery(verdict, marks), tables.verdict_page(verdict)]
+
+    currents = sorted({30, 50, 75, 100, 200, 300, 400, *INFERENCE_UA_PER_MHZ})
+    return Panel(
+        view,
+        stride=steps("stride", STRIDES, 8, live=True),
+        device=choice("device", list(parts), DEFAULT_DEVICE),
+        sample_rate=steps("sample rate (Hz)", RATES, 50, live=True),
+        battery_mah=steps("battery (mAh)", [10, 40, 100, 225, 620, 1000, 2400], 225, live=True),
+        low_ua_per_mhz=steps("low µA/MHz", [own, *currents], own, live=True),
+        high_ua_per_mhz=steps("high µA/MHz", currents, INFERENCE_UA_PER_MHZ[1], live=True),
+        sleep_ua=steps("sleep (µA)", [own, 0.1, 0.3, 1, 3, 10, 30, 100, 1000], own, live=True),
+        wait_states=steps("wait states", [own, *range(8)], own, live=True),
+        volts=steps("supply (V)", [1.2, 1.8, 2.5, 3.0, 3.3], 1.8, live=True),
+    )
+
+
+def budget_page(model: Model, stride: int, budget: int, core: str, mhz: float) -> Page:
+    chosen = memory.within(model, stride, budget, core)
+    if chosen is None:
+        least = memory.front(model, stride)[0][0]
+        return Page(f"Nothing fits in {max(0, budget):,} B. The smallest plan needs {least:,} B.")
+    plan, m = chosen
+    headers = "RAM B, measured", "cycles per decision", f"ms at {mhz:g} MHz", "worst push, cycles"
+    row = m.ram_bytes, m.cycles, m.cycles / mhz / 1000, m.worst_push
+    return Page(Table(headers, [row]), tables.emulated_on(core), *advice(plan))
+
+
+def budget() -> Panel:
+    parts = devices()
+
+    def view(
+        budget: int, reserved: int, stride: int, device: str, model: str, window: int, channels: int
+    ) -> Parts:
+        built, left, part = (
+            resized(model, window, channels),
+            (budget - reserved) * KB,
+            parts[device],
+        )
+        return [
+            memory.ram(built, stride, max(0, left), part.core),
+            budget_page(built, stride, left, part.core, part.mhz),
+        ]
+
+    sizes = {*range(1, 33), 48, 64, 96, 128, *(int(part.sram_kb) for part in parts.values())}
+    sram = steps("budget (KB)", sorted(sizes), 20, live=True)
+    device = choice("device", list(parts), SMALL_DEVICE)
+    device.observe(lambda change: setattr(sram, "value", int(parts[change.new].sram_kb)), "value")
+    return Panel(
+        view,
+        budget=sram,
+        reserved=slider("reserved (KB)", 0, 0, 32),
+        stride=steps("stride", STRIDES, 1),
+        device=device,
+        model=choice("model", SHIPPED, "watch_same"),
+        window=steps("window (samples)", [32, 64, 128, 256, 512], 128),
+        channels=steps("channels", [8, 16, 24, 32, 48, 64], 32),
+    )
