@@ -74,7 +74,10 @@ class Constants:
         if _pads(op.across):
             fields["padding"] = self.padding(op.input_zero, input_channels(op))
         rows = packing.rows_of(op)
-        weights = [("int8_t", text.numbers(rows.weights))]
+        if isinstance(op, Depthwise):
+            weights = [("int8_t", text.numbers(rows.weights))]
+        else:
+            weights = [("uint8_t", text.numbers(packing.portable_weights(rows.weights)))]
         channels = [_channels(np.stack([rows.bias, rows.multiplier, rows.shift], axis=1))]
         dsp: dict[str, object] = {}
         if tuned := self.plan.strategy.tuned and self._tuned(op, index):

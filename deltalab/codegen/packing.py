@@ -70,6 +70,13 @@ def can_pack(weights: np.ndarray, taps: int, taps_per_call: int) -> bool:
     return not ((second == -128) & (first < 0)).any() and bool((128 * largest < 2**23).all())
 
 
+def portable_weights(weights: np.ndarray) -> np.ndarray:
+    """As dot.h reads them: unsigned, and in groups of four channels."""
+    whole = len(weights) // 4 * 4
+    groups = weights[:whole].reshape(-1, 4, weights.shape[1]).swapaxes(1, 2)
+    return np.append(groups, weights[whole:]) + 128
+
+
 def dot_weights(weights: np.ndarray, by_words: bool, packed: bool) -> np.ndarray:
     """Groups of up to eight channels, each [pair of inputs][pair of channels][input][channel]."""
     weights = np.pad(weights, [(0, len(weights) % 2), (0, -weights.shape[1] % 4)])

@@ -2,13 +2,15 @@
 
 from deltalab.model.graph import Layer, Model
 from deltalab.model.lstm import Lstm, is_carried
-from deltalab.model.ops import Conv, Depthwise, Op, Pool, Weighted
+from deltalab.model.ops import Across, Conv, Depthwise, Op, Pool, Weighted
 from deltalab.plan.plan import Action, Fold, Member, Ring, Run, Store
 
 MAX_PAIRED_DEPTH = 2040  # the second patch lies a 12-bit offset after the first
 FOLD_DEPTH = 256  # a dense fold multiplies about this many bytes at a time
 FOLD_TAPS = 16
-FRAME_BYTES = 288  # the deepest chain of calls, without its arrays of taps
+# The deepest chain of calls, without its arrays of taps, and what compilers spill in a layer with
+# a second axis. Both leave room above the most that GCC and Clang were seen to use on any core.
+FRAME_BYTES, SECOND_AXIS_BYTES = 288, 192
 
 
 def runs_as_conv(op: Op) -> bool:
@@ -134,4 +136,9 @@ def stack_bound(model: Model, folds: dict[int, Fold]) -> int:
             return op.weights.shape[1] * (1 if runs_as_conv(op) else 1 + op.across.kernel)
         return layer.reads[0].kernel if isinstance(op, Pool) and index not in folds else 0
 
-    return FRAME_BYTES + 4 * max(pointers(*entry) for entry in enumerate(model.layers))
+    def spills(op: Op) -> int:
+        return SECOND_AXIS_BYTES * (isinstance(op, Weighted | Pool) and op.across != Across())
+
+    return FRAME_BYTES + max(
+        4 * pointers(at, x) + spills(x.op) for at, x in enumerate(model.layers)
+    )

@@ -7,6 +7,7 @@ from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Line, Meter
 from deltalab.engines.compiled import Emulated
+from deltalab.errors import Refused
 from deltalab.model.graph import Model
 from deltalab.plan.cost import SCHEDULE
 from deltalab.plan.plan import Plan
@@ -59,7 +60,13 @@ def measure(
         return asdict(measure_plan(make_plan(model, stride, ram_budget, variant), core, compiler))
 
     request = "measure", stride, ram_budget, variant, core, toolchain.version(compiler)
-    return from_json(cached(model, request, compute))
+    found = from_json(cached(model, request, compute))
+    if ram_budget and (excess := found.ram_bytes - ram_budget) > 0:
+        raise Refused(
+            f"This compiler takes more stack than the planner allows for, and the plan is {excess} "
+            f"B over its budget: give a budget of {ram_budget - excess} B to leave room."
+        )
+    return found
 
 
 def from_json(fields: dict) -> Measurement:

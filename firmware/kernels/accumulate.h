@@ -30,7 +30,13 @@ DL_INLINE void dl_accumulate(const dl_filter *f, const int8_t *const *taps, int 
                     depth, 1, 0, 0);
         }
     } else {
-        dl_dot(patch, count * size, weights + start, dl_depth(f), f->outputs, totals);
+        const uint32_t excess = dl_excess(patch, count * size);
+        for (int c = 0; c < f->outputs;) {
+            uint32_t sums[4];
+            const int channels = dl_dot(f, c, patch, start, count * size, sums);
+            for (int i = 0; i < channels; i++)
+                totals[c++] += (int32_t)(sums[i] - excess);
+        }
     }
 }
 

@@ -8,7 +8,15 @@
 #if defined(__GNUC__)
 /* Kernels are inlined into each layer, where the compiler knows every size. */
 #define DL_INLINE static inline __attribute__((always_inline, unused))
-#if defined(__clang__)
+#define DL_ROLLED _Pragma("GCC unroll 1")
+#if defined(__thumb__) && !defined(__thumb2__) /* an M0 has too few registers to unroll */
+#define DL_UNROLL DL_ROLLED
+#else
+#define DL_UNROLL _Pragma("GCC unroll 8")
+#endif
+#if defined(__clang__) && defined(__thumb__) && !defined(__thumb2__) /* or the stack triples */
+#define DL_CALLED static __attribute__((noinline, unused, minsize))
+#elif defined(__clang__)
 #define DL_CALLED static __attribute__((noinline, unused))
 #else /* GCC 12 can miss a loop's stores, take its function for pure, and drop the call */
 #define DL_CALLED static __attribute__((noipa, unused))
@@ -16,11 +24,7 @@
 #else
 #define DL_INLINE static inline
 #define DL_CALLED static
-#endif
-
-#if defined(__GNUC__) && defined(__thumb2__)
-#define DL_UNROLL _Pragma("GCC unroll 8")
-#else /* with the few registers of an M0, unrolled loops spill onto the stack */
+#define DL_ROLLED
 #define DL_UNROLL
 #endif
 

@@ -1,16 +1,11 @@
 /* Convolution and dense. The inputs of one position are widened to a patch of int16, and each
  * output channel is the dot product of that patch with a row of weights. */
 #pragma once
-#include "filter.h"
+#include "dot.h"
 
 DL_INLINE int dl_round_up(int count)
 {
     return (count + 3) / 4 * 4;
-}
-
-DL_INLINE int dl_depth(const dl_filter *f)
-{
-    return f->taps * f->across.kernel * f->inputs;
 }
 
 /* Whole words are widened in the order 0, 2, 1, 3, and the weights are stored to match. */
@@ -66,38 +61,15 @@ DL_INLINE void dl_gather(const dl_filter *f, const int8_t *const *taps, int x, i
     }
 }
 
-/* The plain path: adds to sums[c] the dot product with row c, for `count` rows. */
-DL_CALLED void dl_dot(const int16_t *patch, int depth, const int8_t *rows, int row_length,
-                      int count, int32_t *sums)
-{
-    const int16_t *const end = patch + depth;
-    for (; count >= 2; count -= 2, rows += 2 * row_length, sums += 2) {
-        const int8_t *w0 = rows, *w1 = rows + row_length;
-        int32_t sum0 = 0, sum1 = 0;
-        for (const int16_t *x = patch; x != end; x++) {
-            sum0 += *x * *w0++;
-            sum1 += *x * *w1++;
-        }
-        sums[0] += sum0;
-        sums[1] += sum1;
-    }
-    if (count) {
-        int32_t sum = 0;
-        for (const int16_t *x = patch; x != end; x++)
-            sum += *x * *rows++;
-        sums[0] += sum;
-    }
-}
-
 DL_INLINE void dl_multiply_plain(const dl_filter *f, const int16_t *patch, int8_t *out)
 {
     const int depth = dl_depth(f);
-    for (int c = 0; c < f->outputs; c += 2) {
-        const int count = f->outputs - c < 2 ? 1 : 2;
-        int32_t sums[2] = {0, 0};
-        dl_dot(patch, depth, (const int8_t *)f->weights + c * depth, depth, count, sums);
-        for (int i = 0; i < count; i++)
-            out[c + i] = dl_output(f, c + i, sums[i]);
+    const uint32_t excess = dl_excess(patch, depth);
+    for (int c = 0; c < f->outputs;) {
+        uint32_t sums[4];
+        const int count = dl_dot(f, c, patch, 0, depth, sums);
+        for (int i = 0; i < count; i++, c++)
+            out[c] = dl_output(f, c, (int32_t)(sums[i] - excess));
     }
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     dl_across across;
     dl_range range;
     const void *padding; /* one position's worth of the input's zero point */
-    const void *weights; /* int8 [outputs][taps][across.kernel][inputs], or a kernel's order */
+    const void *weights; /* one byte each, in the order of the kernel that reads them */
     const dl_channel *channels;
     dl_kernel *full, *rest, *pair; /* for whole groups of channels, the others, two positions */
     int pair_spacing;
@@ -29,6 +29,11 @@ DL_INLINE const int8_t *dl_pixel(const dl_filter *f, const int8_t *column, int x
 {
     const int at = dl_position(&f->across, x, j);
     return f->padding && at < 0 ? (const int8_t *)f->padding : column + at * f->inputs;
+}
+
+DL_INLINE int dl_depth(const dl_filter *f)
+{
+    return f->taps * f->across.kernel * f->inputs;
 }
 
 DL_INLINE int dl_is_tuned(const dl_filter *f)
