@@ -44,9 +44,11 @@ def read_recording(
         kept = _channels(sheet, chosen, values)
         chosen, values = [chosen[at] for at in kept], values[:, kept]
     if len(chosen) != model.frame_size:
+        others = [] if columns else [at for at in range(len(sheet.names)) if at not in chosen]
+        left_out = f" Left out as clocks or not numbers: {_listed(sheet, others)}." * bool(others)
         raise Refused(
             f"The recording has {len(chosen)} channels ({_listed(sheet, chosen)}), and the model "
-            f"takes {model.frame_size}: choose them with --columns."
+            f"takes {model.frame_size}: choose them with --columns.{left_out}"
         )
     for row, at in np.argwhere(~np.isfinite(values))[:1]:
         raise Refused(

@@ -16,6 +16,7 @@ from deltalab.errors import Refused
 HEAD_LINES = 500
 # (separator, decimal mark), with the first to win a tie. A space stands for any run of blanks.
 _DIALECTS = [(separator, mark) for mark in ".," for separator in ",;\t| "]
+_SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf"}
 
 
@@ -57,6 +58,12 @@ class Sheet:
                     chunksize=2_000_000 // len(self.names) + 1,
                 ):
                     chunk = chunk.dropna(how="all")
+                    for row, last in chunk.tail(1).iterrows():
+                        if any(str(cell).strip().lower() in _SUMMARIES for cell in last):
+                            raise Refused(
+                                f"Row {row + self.first_line + 1} of the recording sums up the "
+                                "others, and is no sample: remove it."
+                            )
                     cells = [chunk[at] for at in columns]
                     cells = [c if c.dtype.kind in "if" else self._pointed(c) for c in cells]
                     numbers = [pd.to_numeric(c, errors="coerce").to_numpy(float) for c in cells]
@@ -73,7 +80,8 @@ class Sheet:
 
     def _pointed(self, cells):  # type: ignore[no-untyped-def]  # a pandas Series
         """Cells as text with a decimal point. One that has the other mark is no number."""
-        return cells.astype(str).str.strip().str.translate({ord("."): "?", ord(self.decimal): "."})
+        marks = {".": "?", self.decimal: ".", "−": "-"}
+        return cells.astype(str).str.strip().str.translate(str.maketrans(marks))
 
 
 def _opened(path: Path) -> TextIO:
@@ -89,7 +97,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _is_number(cell: str, decimal: str) -> bool:
     return bool(
-        re.fullmatch(rf"[-+]?(\d+(\.|[{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]?\d+)?", cell)
+        re.fullmatch(rf"[-+−]?(\d+(\.|[{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]?\d+)?", cell)
     )
 
 
@@ -129,7 +137,8 @@ def sheet_of(path: Path) -> Sheet:
 
     first = next(filter(is_data, rows), min(rows))
     above = [at for at in rows if at < first and len(rows[at]) <= width]
-    named = [at for at in above if all(padded[at][column] for column in numeric[1:] or numeric)]
+    most = max(1, len(numeric) - 1)  # an index may have no name
+    named = [at for at in above if sum(bool(padded[at][column]) for column in numeric) >= most]
     _check_grouping([cell for at in rows if at >= first for cell in rows[at]], separator, decimal)
     return Sheet(
         path, separator, decimal, first, padded[named[0]] if named else [""] * width, numeric
