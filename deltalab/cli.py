@@ -16,6 +16,7 @@ import numpy as np
 import deltalab as dl
 from deltalab.emulate.timing import CORES
 from deltalab.emulate.toolchain import COMPILERS
+from deltalab.inputs.shipped import path_of
 from deltalab.lab import open_lab
 from deltalab.show import tables
 from deltalab.study.benchmark import benchmark
@@ -80,9 +81,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _model(arguments: Arguments, path: str) -> dl.Model:
     if path in dl.SHIPPED and not Path(path).exists():
-        model = dl.shipped(path)
-    else:
-        model = dl.load(path, arguments.time_axis, arguments.frame_size)
+        path = str(path_of(path))
+    model = dl.load(path, arguments.time_axis, arguments.frame_size)
     return dl.carry_state(model) if arguments.carry_state else model
 
 

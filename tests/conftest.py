@@ -1,5 +1,8 @@
+import importlib.util
 import os
 import tempfile
+
+import pytest
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests themselves run side by side
 _cache = tempfile.TemporaryDirectory()
@@ -10,3 +13,16 @@ def pytest_addoption(parser):
     parser.addoption("--corpus", help="a folder of .tflite files, in subfolders, to check too")
     parser.addoption("--everything", action="store_true", help="all of the corpus, at all strides")
     parser.addoption("--seeds", type=int, default=40, help="how many random models to try")
+
+
+def pytest_configure(config):
+    if importlib.util.find_spec("tflite_micro") is None and config.option.nbval:
+        config.option.nbval, config.option.nbval_lax = False, True  # the saved outputs name it
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.suffix == ".ipynb":
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))  # its cells share a kernel
+            item.parent.skip_compare += ("stderr",)  # progress bars

@@ -8,7 +8,7 @@ from deltalab.inputs import flatfile
 from deltalab.inputs.draft import Draft
 from deltalab.inputs.importer import load
 
-ACTIVATIONS = ["relu", "relu6", "leaky_relu", "elu", "hard_swish", "logistic", "tanh"]
+ACTIVATIONS = ["relu", "relu6", "leaky_relu", "elu", "hard_swish", "logistic", "tanh", "abs"]
 
 
 class WildDraft(Draft):
@@ -49,7 +49,7 @@ def transposed(order, *layers):
 def reduced(kind, axes):
     def step(draft, x):
         shape = [1 if axis in axes else size for axis, size in enumerate(draft.shape(x))]
-        quantised = None if kind == "REDUCE_MAX" else draft.fresh()
+        quantised = None if kind.startswith("REDUCE") else draft.fresh()
         inputs = [x, draft.integers(axes)]
         return draft.apply(kind, inputs, shape, quantised, "ReducerOptions", KeepDims=True)
 
@@ -110,7 +110,7 @@ class Recipes:
             with_constant(pick("PRELU", "MAXIMUM", "MINIMUM"), shape_of),
             transposed([0, 2, 1, 3], b.conv(self.channels(), (1, 3), padding="same")),
             transposed([0, 3, 2, 1], pick(b.softmax(), b.dense(9))),
-            reduced(pick("MEAN", "SUM", "REDUCE_MAX"), pick([2], [3], [2, 3])),
+            reduced(pick("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), pick([2], [3], [2, 3])),
             b.lstm(pick(3, 4, 8)),
         )
 

@@ -3,12 +3,18 @@
 import importlib.util
 import math
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import deltalab as dl
 from deltalab.model.ops import Gather
 
+DELTALAB = [sys.executable, "-m", "deltalab"]
+LAYOUTS = {"mlperf_ad01": {"frame_size": 128}, "channels_first__b1": {"time_axis": 2}}
+QUICK = ("har_", "mlperf_", "tflm_", "mltk_magic", "__bN.", "lstm__", "floatio.")
 HAS_TFLM = importlib.util.find_spec("tflite_micro") is not None
 needs_tflm = pytest.mark.skipif(not HAS_TFLM, reason="tflite-micro has no wheel here")
 
@@ -18,6 +24,19 @@ def needs(program):
 
 
 COMPILERS = ["clang", pytest.param("gcc", marks=needs("arm-none-eabi-gcc"))]
+
+
+def corpus_paths(config, refused=False):
+    folder = config.getoption("corpus")
+    paths = sorted(Path(folder).glob("*/*.tflite")) if folder else []
+    paths = [path for path in paths if (path.parent.name == "refused") == refused]
+    everything = refused or config.getoption("everything")
+    chosen = [path for path in paths if everything or any(word in path.name for word in QUICK)]
+    return chosen if refused else sorted(Path(__file__).parent.glob("models/*/*.tflite")) + chosen
+
+
+def load_from_corpus(path):
+    return dl.load(path, **LAYOUTS.get(path.stem, {}))
 
 
 def assert_parity(parity):

@@ -1,31 +1,23 @@
-"""Files from the real converter and from public projects, where --corpus names their folder."""
+"""Files from the real converter and, where --corpus names their folder, from public projects."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import HAS_TFLM, floor_macs
+from support import HAS_TFLM, corpus_paths, floor_macs, load_from_corpus
 
 import deltalab as dl
 from deltalab.model.ops import Conv
 from deltalab.model.window import run_layers, windows_of
 from deltalab.study.signals import varied_signal
 
-FRAME_SIZES = {"mlperf_ad01": 128}
-QUICK = ("har_", "mlperf_", "tflm_", "mltk_magic", "__bN.", "lstm__", "floatio.")
-
 
 def pytest_generate_tests(metafunc):
-    folder, everything = (metafunc.config.getoption(name) for name in ("corpus", "everything"))
-    paths = sorted(Path(folder).glob("*/*.tflite")) if folder else []
-    refused = [path for path in paths if path.parent.name == "refused"]
+    paths, everything = corpus_paths(metafunc.config), metafunc.config.getoption("everything")
     if "refused" in metafunc.fixturenames:
+        refused = corpus_paths(metafunc.config, refused=True)
         metafunc.parametrize("refused", refused, ids=lambda path: path.stem)
         return
-    paths = [
-        p for p in paths if p not in refused and (everything or any(q in p.name for q in QUICK))
-    ]
     if "stride" not in metafunc.fixturenames:
         metafunc.parametrize("path", paths, ids=lambda path: path.stem)
         return
@@ -38,12 +30,8 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize(("path", "stride"), cases)
 
 
-def load(path):
-    return dl.load(path, frame_size=FRAME_SIZES.get(path.stem))
-
-
 def test_parity_in_numpy_and_on_the_m4(path, stride):
-    model = load(path)
+    model = load_from_corpus(path)
     stride = {"window": model.window, "window+5": model.window + 5}.get(stride) or int(stride)
     parity = dl.check_parity(dl.make_plan(model, stride))
     assert parity.ok, parity
@@ -52,7 +40,7 @@ def test_parity_in_numpy_and_on_the_m4(path, stride):
 
 
 def test_sharing_is_complete(path):
-    model = load(path)
+    model = load_from_corpus(path)
     for stride in (1, 2, 3, 4, 7, 8, 32, model.window, model.window + 5):
         macs = dl.make_plan(model, stride).macs_per_decision
         assert macs <= model.macs
@@ -71,7 +59,7 @@ def test_what_tflm_cannot_judge_equals_litert_with_its_rounding(path):
         output = replace(layer.op.output, scale=replace(layer.op.output.scale, round_once=True))
         return replace(layer, op=replace(layer.op, output=output))
 
-    model = load(path)
+    model = load_from_corpus(path)
     model = replace(model, layers=tuple(map(round_once, model.layers)))
     windows = windows_of(varied_signal(model, 6 * model.window), model.window, 9)
     tensors = run_layers(model, windows)

@@ -112,6 +112,8 @@ class Machine:
             problem = f"No return: a runaway loop of {limit:,} instructions, or a sleep,"
         except unicorn.UcError as error:
             problem = f"A fault ({error})"
+            if error.errno == unicorn.UC_ERR_INSN_INVALID and self._trace:
+                self.instructions(self._trace[-1])  # names the instruction, if it can
         if (stopped := cpu.reg_read(arm_const.UC_ARM_REG_PC)) != RETURN:
             raise self.fault(f"{problem} during {function}", stopped)
         return cpu.reg_read(arm_const.UC_ARM_REG_R0)
@@ -123,7 +125,7 @@ class Machine:
             self.cpu.hook_add(
                 unicorn.UC_HOOK_BLOCK, lambda _, at, size, __: record(at << 16 | size)
             )
-            self.cpu.ctl_flush_tb()
+            self.cpu.ctl_flush_tb()  # type: ignore[attr-defined]
             self._hooked = True
         del self._trace[:]
         result = self.call(function, *arguments, limit=limit)

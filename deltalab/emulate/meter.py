@@ -94,14 +94,22 @@ class Meter:
         return total
 
     def hot_loop(self) -> list[Line]:
-        """The block that took the most cycles, with those of its most usual pass."""
-        spent = Counter[int]()
-        for (_, before, block, jumped), count in self._passes.items():
+        """The straight run of code around the costliest block, with the cycles of a usual pass."""
+        spent, usual = Counter[int](), dict[int, tuple[int, int, int]]()
+        for (_, before, block, jumped), count in self._passes.most_common():
             spent[block] += count * sum(self._cost(before, block, jumped))
-        hottest = spent.most_common(1)[0][0]
-        usual = next(key for key, _ in self._passes.most_common() if key[2] == hottest)
-        lines = disassemble(self.machine.read(hottest >> 16, hottest & 0xFFFF), hottest >> 16)
-        return [Line(*line, cost) for line, cost in zip(lines, self._cost(*usual[1:]), strict=True)]
+            usual.setdefault(block, (before, block, jumped))
+        run = [usual[spent.most_common(1)[0][0]]]
+        while run[0][0]:  # Unicorn also ends a block where no branch is
+            run.insert(0, usual[run[0][0]])
+        while not run[-1][2] and (later := [key for key in usual.values() if key[0] == run[-1][1]]):
+            run.append(later[0])
+        lines = []
+        for before, block, jumped in run:
+            code = disassemble(self.machine.read(block >> 16, block & 0xFFFF), block >> 16)
+            costs = self._cost(before, block, jumped)
+            lines += [Line(*line, cost) for line, cost in zip(code, costs, strict=True)]
+        return lines
 
 
 def time_function(

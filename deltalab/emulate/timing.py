@@ -34,7 +34,9 @@ class Core:
         assert instruction.kind
         cycles = self.cycles[instruction.kind] + instruction.words
         if not self.thumb2:
-            return cycles + (instruction.name == "bl")
+            return cycles + (
+                instruction.name == "bl" or (instruction.name == "pop" and instruction.jumps)
+            )
         if instruction.kind == "load" and before and before.kind == "load":
             return cycles - (not _addresses_with(instruction, before))
         if instruction.kind == "it" and before and before.size == 2:

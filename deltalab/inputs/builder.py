@@ -17,6 +17,7 @@ from deltalab.errors import Refused, whole_number
 from deltalab.inputs import flatfile, limits
 from deltalab.inputs.draft import Draft
 from deltalab.inputs.importer import load
+from deltalab.inputs.tables import TABLES
 from deltalab.model.graph import Model
 
 Step = Callable[[Draft, int], int]
@@ -155,7 +156,7 @@ def dense(units: int, activation: str | None = None, per_channel: bool = True) -
     def step(draft: Draft, x: int) -> int:
         *positions, depth = draft.shape(x)
         inputs = [x, *draft.weights(x, (units, depth), per_channel=per_channel)]
-        options = _activated(draft, activation) | {"table": "FullyConnectedOptions"}
+        options: dict[str, Any] = _activated(draft, activation) | {"table": "FullyConnectedOptions"}
         return draft.apply("FULLY_CONNECTED", inputs, (*positions, units), KeepNumDims=1, **options)
 
     return step
@@ -168,10 +169,13 @@ def softmax() -> Step:
 
 
 def activation(name: str) -> Step:
-    """relu, relu6, leaky_relu, elu, hard_swish, logistic or tanh."""
+    """relu, relu6, leaky_relu, elu, hard_swish, logistic, tanh or abs."""
 
     def step(draft: Draft, x: int) -> int:
-        kind = name.upper()
+        if (kind := name.upper()) not in TABLES:
+            raise Refused(
+                f"There is no activation {name!r}: choose from {', '.join(TABLES).lower()}."
+            )
         quantised = _RANGES.get(kind, draft.quantised(x) if kind == "RELU6" else draft.fresh())
         if kind == "LEAKY_RELU":
             return draft.apply(kind, [x], None, quantised, "LeakyReluOptions", Alpha=0.2)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from deltalab.errors import whole_number
+from deltalab.inputs import limits
 from deltalab.inputs.flatfile import Graph, Operator, Tensor
 
 Quantised = tuple[float, int]  # a scale and a zero point
@@ -50,7 +52,8 @@ class Draft:
         self, source: int, shape: Sequence[int], axis: int = 0, per_channel: bool = True
     ) -> list[int]:
         """Weights whose outputs lie along `axis`, and their bias."""
-        outputs = shape[axis]
+        outputs = whole_number("number of channels", shape[axis], limits.ELEMENTS)
+        limits.check_shape(shape)
         spread = self.random.uniform(1, 1.8, outputs if per_channel else 1)
         scales = spread / (73 * math.sqrt(math.prod(shape) / outputs))  # the bytes' own is 73
         products = scales.astype(np.float32) * self.tensors[source].scale

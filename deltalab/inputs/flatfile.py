@@ -19,8 +19,8 @@ DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, s
 MAX_RANK = 8
 _OPTION_FIELDS = """Alpha Axis BatchDims BeginMask Beta CellClip DepthMultiplier DilationHFactor
     DilationWFactor EllipsisMask EndMask FilterHeight FilterWidth FusedActivationFunction KeepDims
-    KeepNumDims NewAxisMask Num NumSplits Offset Padding ShrinkAxisMask StrideH StrideW TimeMajor
-    ValuesCount WeightsFormat""".split()  # noqa: SIM905
+    KeepNumDims Mode NewAxisMask NumSplits Offset Padding ShrinkAxisMask StrideH StrideW TimeMajor
+    WeightsFormat""".split()  # noqa: SIM905
 
 
 def _names(enumeration: type) -> dict[int, str]:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from deltalab.errors import Refused, whole_number
-from deltalab.inputs import flatfile, limits
+from deltalab.inputs import flatfile, limits, tables
 from deltalab.inputs.flatfile import Graph, Operator, Tensor
-from deltalab.inputs.lowering import LOWERINGS, Call
+from deltalab.inputs.lowering import LOWERINGS, Call, table
 from deltalab.inputs.moves import MOVES, SHAPE_MATHS
 from deltalab.inputs.screening import CONVERT, screen_bytes, screen_graph
 from deltalab.inputs.views import Network, constant
@@ -79,7 +79,7 @@ def _time_in(
     if frame_size is not None:
         if time_axis is not None or size % whole_number("frame size", frame_size, size):
             raise Refused(
-                f"Give either the time axis, or a frame size that divides the input's {size} values."
+                f"Give either a time axis, or a frame size that divides the input's {size} values."
             )
         shape, axis = (size // frame_size, int(frame_size)), 0
     elif time_axis is not None:
@@ -112,6 +112,7 @@ class _Walk:
         start = graph.inputs[0]
         self.views = {start: np.moveaxis(moved, 0, axis).reshape(graph.tensors[start].shape)}
         self.twins: dict[int, Tensor] = {}  # the int8 tensor that a float one stands for
+        self.reals: dict[int, np.ndarray] = {}  # a float tensor's value for each byte of its view
         self.block: list[int] = []
         self.misshapen: list[str] = []  # operators whose stored output shape is not the real one
         self.softmax_input: tuple[int, np.ndarray] | None = None
@@ -150,7 +151,8 @@ class _Walk:
     def _step(self, op: Operator) -> None:
         tensors = [self.graph.tensors[at] for at in op.inputs]
         target = self.graph.tensors[op.outputs[0]]
-        if op.kind == "DEQUANTIZE" or (op.kind == "QUANTIZE" and tensors[0].type == "float32"):
+        from_float = tensors[0].type == "float32" and op.kind in ("QUANTIZE", *tables.FLOAT_TABLES)
+        if from_float or op.kind == "DEQUANTIZE":
             results = [self._cross_float(op, tensors[0], target)]
         elif op.kind in LOWERINGS and target.type == "int8":
             results = [self._lower(op, tensors, target)]
@@ -163,20 +165,29 @@ class _Walk:
                 self.misshapen.append(op.kind)
 
     def _cross_float(self, op: Operator, source: Tensor, target: Tensor) -> np.ndarray:
-        """Float is allowed before the first QUANTIZE and after the last DEQUANTIZE only."""
-        start, view = self.graph.inputs[0], self._view(op.inputs[0])
+        """A float tensor keeps the view of the bytes that it is a function of."""
+        start, at, view = self.graph.inputs[0], op.inputs[0], self._view(op.inputs[0])
         if op.kind == "DEQUANTIZE":
-            self.twins[op.outputs[0]] = source
-        elif op.inputs[0] in self.twins or start in self.twins:
-            raise Refused(f"The model goes back to float between its layers: {CONVERT}.")
-        else:
+            self.twins[op.outputs[0]], self.reals[op.outputs[0]] = (
+                source,
+                tables.dequantised(source),
+            )
+        elif at in self.reals and op.kind == "QUANTIZE":
+            return table(self.network, "quantize", view, tables.quantised(self.reals[at], target))
+        elif at in self.reals:
+            self.reals[op.outputs[0]] = tables.FLOAT_TABLES[op.kind](self.reals[at])
+        elif op.kind == "QUANTIZE" and start not in self.twins:
             self.twins[start] = target
+        else:
+            raise ValueError("it reads the float input, which must go to one QUANTIZE alone")
         return view
 
     def _lower(self, op: Operator, tensors: list[Tensor], target: Tensor) -> np.ndarray:
         weighted = op.kind.endswith(("CONV_2D", "CONNECTED", "LSTM"))
         views = [self._view(at) for at in op.inputs[: 1 if weighted else None]]
-        operands = tensors[: 1 if op.kind in ("MEAN", "SUM", "REDUCE_MAX") else len(views)]
+        operands = tensors[
+            : 1 if op.kind in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN") else len(views)
+        ]
         if any(t.type != "int8" or len(t.scales) != 1 or not t.scale for t in (*operands, target)):
             raise ValueError("its activations are not int8 with one scale")
         if op.kind == "SOFTMAX":
@@ -199,14 +210,23 @@ class _Walk:
             raise ValueError("its indices depend on the signal")
         if op.kind == "SPACE_TO_BATCH_ND":
             self.block = views[1].tolist()
-        if op.inputs[0] in self.twins and op.inputs[0] != self.graph.inputs[0]:
-            self.twins[op.outputs[0]] = self.twins[op.inputs[0]]
+        if target.type == "float32":
+            self._move_floats(op)
         options = {"NewShape": target.shape} | {k: v for k, v in op.options.items() if v != ()}
         if target.type == "int8" and len(target.zero_points):
             options["zero"] = constant(target.zero_point)
         moves = SHAPE_MATHS | MOVES if target.type in _INTEGERS else MOVES
         results = moves[op.kind](options, *views)
         return results if isinstance(results, list) else [results]
+
+    def _move_floats(self, op: Operator) -> None:
+        first, *others = (at for at in op.inputs if self.graph.tensors[at].type == "float32")
+        same = all(np.array_equal(self.reals.get(at, 0), self.reals.get(first, 0)) for at in others)
+        if not same or op.kind in ("PAD", "SPACE_TO_BATCH_ND"):
+            raise ValueError("it joins or pads tensors in float")
+        for known in (self.twins, self.reals):
+            if first in known and first in self.reals:
+                known.update(dict.fromkeys(op.outputs, known[first]))  # type: ignore[arg-type]
 
     def quantisation(self, at: int) -> Quantisation:
         tensor = self.twins.get(at, self.graph.tensors[at])

@@ -55,7 +55,7 @@ def _arranged(view: np.ndarray, order: np.ndarray) -> np.ndarray:
     return view.reshape(order.size, -1)[order].reshape(len(order), -1)
 
 
-def _table(network: Network, name: str, view: np.ndarray, values: np.ndarray) -> np.ndarray:
+def table(network: Network, name: str, view: np.ndarray, values: np.ndarray) -> np.ndarray:
     order = network.arrange(view[..., None])
     read, values = network.read(_arranged(view, order)), np.clip(values, -128, 127).astype(np.int8)
     before = network.layers[read.source]
@@ -70,7 +70,7 @@ def _table(network: Network, name: str, view: np.ndarray, values: np.ndarray) ->
 
 def _unary(call: Call) -> np.ndarray:
     values = tables.TABLES[call.kind](call.tensors[0], call.target, call.options)
-    return _table(call.network, call.kind.lower(), call.views[0], values)
+    return table(call.network, call.kind.lower(), call.views[0], values)
 
 
 def _binary(call: Call) -> np.ndarray:
@@ -78,13 +78,13 @@ def _binary(call: Call) -> np.ndarray:
     shape = check_shape(np.broadcast_shapes(*(view.shape for view in call.views)))
     a, b = (np.broadcast_to(view, shape) for view in call.views)
     first, second = call.tensors
-    sizes = [np.count_nonzero(view >= 0) for view in call.views]
+    sizes = [int((view >= 0).sum()) for view in call.views]
     if swapped := sizes[1] > sizes[0] and call.kind != "PRELU":
         a, b, first, second = b, a, second, first
     op = arithmetic.binary(call.kind, first, second, call.target, call.options, swapped)
     if b.flat[0] < 0 and (b == b.flat[0]).all():
         op = replace(op, constant=bytes_of(b.flat[0]))
-        return _table(network, name, a, op.apply([tables.BYTES[None, None, None]], b)[0, 0])
+        return table(network, name, a, op.apply([tables.BYTES[None, None, None]], b)[0, 0])
     order = network.arrange(a[..., None])
     reads, other = [network.read(_arranged(a, order))], _arranged(b, order)
     if (other < 0).all() and (other == other[0]).all():
@@ -128,6 +128,13 @@ def _dense(call: Call) -> np.ndarray:
     return _scattered(order, layer, shape)
 
 
+def _reduce_min(call: Call) -> np.ndarray:
+    """The smallest byte is the complement of the largest complement."""
+    flipped = table(call.network, "complement", call.views[0], ~tables.BYTES)
+    largest = _reduce(replace(call, kind="REDUCE_MAX", views=[flipped, call.views[1]]))
+    return table(call.network, "complement", largest, ~tables.BYTES)
+
+
 def _reduce(call: Call) -> np.ndarray:
     view, network = call.views[0], call.network
     reduced = sorted({range(view.ndim)[axis] for axis in call.views[1].ravel().tolist()})
@@ -158,7 +165,7 @@ class Slide(NamedTuple):
     stride: int
     dilation: int
     before: int
-    count: int
+    outputs: int
 
     @classmethod
     def over(cls, size: int, kernel: int, stride: int, dilation: int, same: bool) -> "Slide":
@@ -172,7 +179,7 @@ class Slide(NamedTuple):
         return cls(kernel, stride, dilation, max(0, (count - 1) * stride + span - size) // 2, count)
 
     def after(self, size: int) -> int:
-        last = (self.count - 1) * self.stride + (self.kernel - 1) * self.dilation - self.before
+        last = (self.outputs - 1) * self.stride + (self.kernel - 1) * self.dilation - self.before
         return max(0, last + 1 - size)
 
 
@@ -205,7 +212,7 @@ def _sliding(call: Call) -> np.ndarray:
     if any(slide.stride > 1 and size > 1 for slide, size in zip(slides, block, strict=True)):
         return np.stack([_slide(call, each, slides) for each in view])
     slides = [
-        s._replace(dilation=s.dilation * size, before=s.before * size, count=s.count * size)
+        s._replace(dilation=s.dilation * size, before=s.before * size, outputs=s.outputs * size)
         for s, size in zip(slides, block, strict=True)
     ]
     return space_to_batch(_slide(call, batch_to_space(view, block)[0], slides)[None], block)
@@ -215,14 +222,14 @@ def _slide(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarray:
     time = call.network.time_axis(view, range(2))
     time = int(len(view) > view.shape[1] == 1) if time is None else time
     view, along, side = view.swapaxes(0, time), slides[time], slides[1 - time]
-    across = Across(view.shape[1], side.count, *side[:4])
+    across = Across(view.shape[1], side.outputs, *side[:4])
     if across.width == across.kernel == 1:
         across = Across()
     name, op, channels, fill = _sliding_op(call, across, view.shape[2], time)
     pads = along.before, along.after(len(view))
     read = call.network.read(view.reshape(len(view), -1), *along[:3], pads, fill)
-    layer = call.network.add(name, op, (read,), along.count, side.count * channels)
-    return layer.reshape(along.count, side.count, channels).swapaxes(0, time)
+    layer = call.network.add(name, op, (read,), along.outputs, side.outputs * channels)
+    return layer.reshape(along.outputs, side.outputs, channels).swapaxes(0, time)
 
 
 def _sliding_op(
@@ -275,6 +282,7 @@ LOWERINGS: dict[str, Callable[[Call], np.ndarray]] = {
     **dict.fromkeys(["ADD", "SUB", "MUL", "PRELU", "MAXIMUM", "MINIMUM"], _binary),
     **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX"], _reduce),
     **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D"], _sliding),
+    "REDUCE_MIN": _reduce_min,
     "FULLY_CONNECTED": _dense,
     "SOFTMAX": _softmax,
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,

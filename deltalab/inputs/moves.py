@@ -20,6 +20,11 @@ def _pad(x: np.ndarray, amounts: np.ndarray, value: np.ndarray) -> np.ndarray:
     return np.pad(x, amounts, constant_values=value.item())
 
 
+def _mirror_pad(o: Options, x: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    check_shape(np.add(x.shape, amounts.sum(axis=1)))
+    return np.pad(x, amounts, "symmetric" if o.get("Mode") else "reflect")
+
+
 def _strided_slice(
     o: Options, x: np.ndarray, begins: np.ndarray, ends: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
@@ -103,6 +108,7 @@ MOVES: dict[str, Callable[..., Any]] = {
     "REVERSE_V2": lambda o, x, axes: np.flip(x, axes.tolist()),
     "PAD": lambda o, x, amounts: _pad(x, amounts, o["zero"]),
     "PADV2": lambda o, x, amounts, value: _pad(x, amounts, value),
+    "MIRROR_PAD": _mirror_pad,
     "STRIDED_SLICE": _strided_slice,
     "SLICE": _slice,
     "GATHER": _gather,

@@ -63,11 +63,13 @@ def quantise(values: np.ndarray, model: Model) -> np.ndarray:
     scale, zero_point = np.float32(model.input.scale), model.input.zero_point
     signal, clipped = np.empty(np.shape(values), np.int8), 0
     model.check_signal(signal)
+    if np.isnan(values).any():
+        raise Refused("The signal has a value that is not a number: fill it in.")
     for start in range(0, len(values), 2**16):
         part = np.clip(np.asarray(values[start : start + 2**16], float), -1e20, 1e20)
         steps = rounded(part.astype(np.float32) / scale) + zero_point
         signal[start : start + 2**16] = np.clip(steps, -128, 127)
-        clipped += np.count_nonzero((steps < -128) | (steps > 127))
+        clipped += int(((steps < -128) | (steps > 127)).sum())
     if clipped > MUCH_CLIPPING * signal.size:
         low, high = (scale * (end - zero_point) for end in (-128, 127))
         warnings.warn(
@@ -120,10 +122,8 @@ def _channels(sheet: Sheet, columns: list[int], values: np.ndarray) -> list[int]
     """Which of the columns read are not clocks: named as one, or always rising."""
 
     def rises(series: np.ndarray) -> bool:
-        later, earlier = series[1:], series[:-1]
-        return (
-            not (later < earlier).any() and 2 * np.count_nonzero(later > earlier) > len(series) > 8
-        )
+        steps = np.diff(series)
+        return bool(len(series) > 8 and not (steps < 0).any() and (steps > 0).mean() > 0.5)
 
     rising = [rises(series) for series in values.T]
     named = [bool(_CLOCK.fullmatch(sheet.names[column])) for column in columns]

@@ -6,6 +6,7 @@ from deltalab.errors import Refused
 from deltalab.inputs.flatfile import Graph
 from deltalab.inputs.lowering import LOWERINGS
 from deltalab.inputs.moves import MOVES, SHAPE_MATHS
+from deltalab.inputs.tables import FLOAT_TABLES
 
 CONVERT = (
     "convert it with tf.lite.TFLiteConverter, a representative_dataset and "
@@ -48,7 +49,7 @@ def screen_graph(graph: Graph) -> None:
                 f"along the channels, or export one {what} only."
             )
     for number, kind in enumerate(kinds):
-        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, "DEQUANTIZE"}:
+        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE"}:
             way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")
             raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
     for number, tensor in enumerate(graph.tensors):
@@ -68,7 +69,11 @@ def _screen_types(graph: Graph) -> None:
                     f"The model has {kind} activations (operator {number}, {op.kind}), and "
                     f"deltalab takes int8: {CONVERT}, with int8 or float input and output."
                 )
-        if op.kind in LOWERINGS and op.kind != "QUANTIZE" and "float32" in ends:
+        if (
+            op.kind in LOWERINGS
+            and op.kind not in ("QUANTIZE", *FLOAT_TABLES)
+            and "float32" in ends
+        ):
             if any(tensor.type == "int8" and tensor.data is None for tensor in tensors):
                 what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
             elif any(tensor.type == "int8" for tensor in tensors):

@@ -119,7 +119,7 @@ def sheet_of(path: Path) -> Sheet:
     width = Counter(map(len, [*rows.values()][::-1] or [[]])).most_common(1)[0][0]
     padded = {at: (cells + [""] * width)[:width] for at, cells in rows.items()}
     numbers = {at: [_is_number(cell, decimal) for cell in cells] for at, cells in padded.items()}
-    counts = np.sum([*numbers.values(), [0] * width], axis=0)
+    counts = np.sum([*numbers.values(), [False] * width], axis=0)
     numeric = np.flatnonzero(2 * counts > counts.max(initial=0)).tolist()
     if not numeric:
         raise Refused(f"{path.name!r} holds no rows of numbers: give one row for each sample.")

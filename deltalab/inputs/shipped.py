@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -17,12 +18,16 @@ WORKOUT = DATA / "workout.csv"
 WORKOUT_RATE = 50  # Hz
 
 
+def path_of(name: str) -> Path:
+    return DATA / "models" / f"{name}.tflite"
+
+
 @functools.cache
 def shipped(name: str = SHIPPED[0]) -> Model:
     """One of the SHIPPED models, which tell seven shoulder exercises apart."""
     if name not in SHIPPED:
         raise Refused(f"No model {name!r} is shipped: choose from {', '.join(SHIPPED)}.")
-    return load(DATA / "models" / f"{name}.tflite")
+    return load(path_of(name))
 
 
 @functools.lru_cache(maxsize=64)

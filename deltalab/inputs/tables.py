@@ -78,10 +78,10 @@ def _tanh(x: np.ndarray) -> np.ndarray:
     return shift_right(np.sign(x) * shift_left(twice_reciprocal - 2**29, 2), 24)
 
 
-def _rescaled(source: Tensor, target: Tensor, real: Any) -> np.ndarray:
+def _rescaled(source: Tensor, target: Tensor, real: Any, change: Any = np.positive) -> np.ndarray:
     scale = checked(Scale.of(abs(real)), 255)
     signed = Scale(scale.multiplier * int(np.sign(real)), scale.shift)
-    return signed(BYTES - source.zero_point) + target.zero_point
+    return signed(change(BYTES - source.zero_point)) + target.zero_point
 
 
 def _leaky_relu(source: Tensor, target: Tensor, options: dict[str, Any]) -> np.ndarray:
@@ -126,9 +126,35 @@ TABLES: dict[str, Callable[[Tensor, Tensor, dict[str, Any]], np.ndarray]] = {
     "RELU6": lambda a, b, _: np.clip(
         BYTES, a.zero_point, a.zero_point + rounded(np.float32(6) / a.scale)
     ),
+    "ABS": lambda a, b, _: _rescaled(a, b, a.scale / b.scale, np.abs),
     "LEAKY_RELU": _leaky_relu,
     "HARD_SWISH": _hard_swish,
     "ELU": _elu,
     "LOGISTIC": lambda a, b, _: _saturating(a, _logistic),
     "TANH": lambda a, b, _: _saturating(a, _tanh),
+}
+
+
+def dequantised(source: Tensor) -> np.ndarray:
+    """What DEQUANTIZE makes of each byte, twice: as the least and the most that it can be."""
+    return np.tile((float(source.scale) * (BYTES - source.zero_point)).astype(np.float32), (2, 1))
+
+
+def quantised(reals: np.ndarray, target: Tensor) -> np.ndarray:
+    least, most = rounded(reals / target.scale) + target.zero_point
+    if (least != most).any():
+        raise ValueError("its result depends on the last bit of the C library's exponential")
+    return least
+
+
+def _float_elu(x: np.ndarray) -> np.ndarray:
+    doubt = np.array([[1 + 2**-22], [1 - 2**-22]])
+    return np.where(x < 0, np.expm1(np.minimum(x, 0).astype(float)) * doubt, x).astype(np.float32)
+
+
+# What converters leave in float, between a DEQUANTIZE and a QUANTIZE, is a table all the same.
+FLOAT_TABLES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "ELU": _float_elu,
+    "NEG": np.negative,
+    "SQUARE": np.square,
 }

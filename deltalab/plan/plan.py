@@ -123,7 +123,7 @@ class Plan:
         """Periods before the first decision."""
         return (self.model.window - 1) // self.period
 
-    @property
+    @cached_property
     def state_bytes(self) -> int:
         return sum(member.bytes for member in self.members)
 

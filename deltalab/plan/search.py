@@ -32,34 +32,31 @@ def make_plan(
     budget = math.inf if ram_budget is None else whole_number("RAM budget", ram_budget, 2**40)
     if variant not in VARIANTS:
         raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
-    if variant == "tuned delta":
-        plan = _fastest(list(_candidates(model, stride, trade=False)))
+    plans = (
+        _front(model, stride) if variant == "tuned delta" else [_baseline(model, stride, variant)]
+    )
+    for plan in plans:
         if plan.ram_bytes <= budget:
             return plan
-        plans = list(_candidates(model, stride, trade=True))
-    else:
-        plans = [_baseline(model, stride, variant)]
-    fitting = [plan for plan in plans if plan.ram_bytes <= budget]
-    if not fitting:
-        raise Refused(
-            f"No exact plan for {model.name} at stride {stride} fits in {budget} B of RAM: "
-            f"the smallest budget that does is {min(plan.ram_bytes for plan in plans)} B."
-        )
-    return _fastest(fitting)
+    raise Refused(
+        f"No exact plan for {model.name} at stride {stride} fits in {budget} B of RAM: "
+        f"the smallest budget that does is {plan.ram_bytes} B."
+    )
 
 
 def plan_front(model: Model, stride: int = 1) -> list[Plan]:
     """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
-    plans = _candidates(model, whole_number("stride", stride, MAX_STRIDE), trade=True)
-    front: list[tuple[float, Plan]] = []
-    for plan in sorted(plans, key=lambda plan: plan.ram_bytes):
-        cycles = estimate_cycles(plan)
-        if front and front[-1][1].ram_bytes == plan.ram_bytes and cycles < front[-1][0]:
-            front.pop()
-        if not front or cycles < front[-1][0]:
-            front.append((cycles, plan))
-    chosen = {next(p for c, p in front if c <= TIE * best) for best, _ in front}
-    return [plan for _, plan in front if plan in chosen]
+    return list(_front(model, whole_number("stride", stride, MAX_STRIDE)))[::-1]
+
+
+def _front(model: Model, stride: int) -> Iterator[Plan]:
+    """The fastest plan that reuses every column, then each time the fastest of the smaller ones."""
+    plan = _fastest({p: estimate_cycles(p) for p in _candidates(model, stride, trade=False)})
+    yield plan
+    cycles = {p: estimate_cycles(p) for p in _candidates(model, stride, trade=True)}
+    while cycles := {p: own for p, own in cycles.items() if p.ram_bytes < plan.ram_bytes}:
+        plan = _fastest(cycles)
+        yield plan
 
 
 def derive(model: Model, stride: int, strategy: Strategy, period: int | None = None) -> Plan:
@@ -67,10 +64,9 @@ def derive(model: Model, stride: int, strategy: Strategy, period: int | None = N
     return next(_plans(model, stride, period or _period(model, stride), strategy, [strategy.batch]))
 
 
-def _fastest(plans: list[Plan]) -> Plan:
-    cycles = {plan: estimate_cycles(plan) for plan in plans}
+def _fastest(cycles: dict[Plan, float]) -> Plan:
     limit = TIE * min(cycles.values())
-    return min((p for p in plans if cycles[p] <= limit), key=lambda p: (p.ram_bytes, cycles[p]))
+    return min((p for p in cycles if cycles[p] <= limit), key=lambda p: (p.ram_bytes, cycles[p]))
 
 
 def _baseline(model: Model, stride: int, variant: str) -> Plan:

@@ -58,8 +58,8 @@ def speedup() -> Panel:
         return [
             speed.speedup(shipped(model), stride, point.core),
             Page(
-                f"Tuned delta at stride {stride}: {point.cycles:,.0f} cycles per decision ({kind}). "
-                f"{tables.emulated_on(point.core)} A decision comes every "
+                f"Tuned delta at stride {stride}: {point.cycles:,.0f} cycles per decision "
+                f"({kind}). {tables.emulated_on(point.core)} A decision comes every "
                 f"{1000 * stride / rate:,.4g} ms, so an event may wait that long.",
                 tables.verdict_page(judge(point, parts[device], Assumptions(rate))),
             ),

@@ -92,7 +92,7 @@ class Backdrop:
             self.canvas.figure.draw_artist(mark)
             mark.remove()
         content = io.BytesIO()
-        imsave(content, np.asarray(self.canvas.buffer_rgba()), metadata={"Software": None})
+        imsave(content, np.asarray(self.canvas.buffer_rgba()), metadata={"Software": "deltalab"})
         return Picture(caption, content.getvalue())
 
 

@@ -78,7 +78,9 @@ class Download(Shown):
 
 def _model(upload: Any, path: str, time_axis: int | None, frame_size: int | None) -> Model:
     if upload:
-        return _load(bytes(upload[0].content), time_axis, frame_size, Path(upload[0].name).stem)
+        return _load(
+            bytes(upload[0]["content"]), time_axis, frame_size, Path(upload[0]["name"]).stem
+        )
     if path in SHIPPED:
         return shipped(path)
     model = load(Path(path).expanduser(), time_axis, frame_size)
@@ -90,8 +92,8 @@ def _signal(upload: Any, path: str, columns: str, model: Model) -> np.ndarray | 
     if not upload:
         return read_recording(Path(path).expanduser(), model, names) if path else None
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "recording.npy" if upload[0].name.endswith(".npy") else "recording")
-        copy.write_bytes(upload[0].content)
+        copy = Path(folder, "recording.npy" if upload[0]["name"].endswith(".npy") else "recording")
+        copy.write_bytes(upload[0]["content"])
         return read_recording(copy, model, names)
 
 

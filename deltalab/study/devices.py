@@ -34,7 +34,7 @@ class Device:
 
 def devices(extra: str | os.PathLike[str] = "devices.toml") -> dict[str, Device]:
     """The shipped parts by name, with those of the file `extra` if it exists."""
-    found = {}
+    found: dict[str, Device] = {}
     for path in filter(Path.is_file, (DATA / "devices.toml", Path(extra))):
         try:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))

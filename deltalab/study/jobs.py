@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 # Told the jobs done and the jobs in all. Without one, long work gets a bar on standard error.
 listener = ContextVar[Callable[[int, int], None] | None]("listener", default=None)
 

@@ -1,6 +1,6 @@
 """Cycles, RAM and flash of a plan's C, from the emulator."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from deltalab.codegen.layers import step_name
 from deltalab.emulate import toolchain
@@ -70,7 +70,7 @@ def measure(
 
 
 def from_json(fields: dict) -> Measurement:
-    return Measurement(**fields | {"hot_loop": [Line(*line) for line in fields["hot_loop"]]})
+    return replace(Measurement(**fields), hot_loop=[Line(*line) for line in fields["hot_loop"]])
 
 
 def measure_plan(plan: Plan, core: str = "M4", compiler: str = "clang") -> Measurement:

@@ -166,7 +166,7 @@ def _first_difference(
 def _unchanging(decisions: Decisions) -> list[str]:
     parts = {"output": decisions.outputs, "tensor before the softmax": decisions.logits}
     return [
-        f"The {what} never changed on this signal, so it proves little: try a real recording."
+        f"The {what} never changed on this signal, so it proves little: try a more varied one."
         for what, rows in parts.items()
         if rows is not None and (rows == rows[0]).all()
     ]

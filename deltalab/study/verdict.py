@@ -7,7 +7,10 @@ from deltalab.errors import Refused, check_number
 from deltalab.study.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.study.measure import Measurement
 
-CAVEAT = "Energy is an estimate. Nothing was measured on silicon, and the sensor and radio are not in it."
+CAVEAT = (
+    "Energy is an estimate. Nothing was measured on silicon, "
+    "and the sensor and radio are not in it."
+)
 # MLPerf Tiny's results on an STM32L4R5 work out at 0.28 to 0.44 nJ a cycle, taken here at 1.8 V.
 INFERENCE_UA_PER_MHZ = (156, 244)
 UNKNOWN_SLEEP_UA = 3.0

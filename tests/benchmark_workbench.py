@@ -1,0 +1,71 @@
+"""Wall-clock times of the workbench itself. See `make benchmark`."""
+
+import contextlib
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import deltalab as dl
+from deltalab.inputs.shipped import resized
+from deltalab.show import explore
+from deltalab.show.page import Table
+
+SWEEP = "import deltalab as dl; dl.sweep(dl.shipped(), range(1, 129))"
+# Run through a fresh parent, so that the peak memory is this command's and not an earlier one's.
+PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(peak >> (20 if sys.platform == "darwin" else 10))"""
+
+
+def timed(*arguments):
+    start, command = time.perf_counter(), [sys.executable, "-c", PEAK, sys.executable, *arguments]
+    megabytes = int(subprocess.check_output(list(map(str, command))))
+    return time.perf_counter() - start, megabytes
+
+
+def redraw(panel, control, values):
+    seconds = []
+    for value in [*values, *values]:
+        start, panel.controls[control].value = time.perf_counter(), value
+        seconds.append(time.perf_counter() - start)
+    return max(seconds[len(values) :]), None
+
+
+def main(folder):
+    os.environ["DELTALAB_CACHE"] = str(folder / "cache")
+    dl.run(dl.make_plan(dl.shipped(), 2), dl.workout())  # these two warm the compiler's own cache
+    dl.check_parity(dl.make_plan(dl.shipped(), 200))
+    rows = [("report, default model", *timed("-m", "deltalab", "report", "watch_valid"))]
+    os.environ["DELTALAB_CACHE"] = str(folder / "empty")
+    rows += [(f"128 strides, {state}", *timed("-c", SWEEP)) for state in ("cold", "cached")]
+    for window in (128, 1280):
+        resized("watch_valid", window).save(folder / "model.tflite")
+        os.environ["DELTALAB_CACHE"] = str(folder / str(window))
+        report = timed("-m", "deltalab", "report", folder / "model.tflite")
+        rows.append((f"report, window of {window:,}", *report))
+    values = dl.shipped().input.scale * (dl.workout() - float(dl.shipped().input.zero_point))
+    for samples in (10**5, 10**6):
+        np.savetxt(folder / "long.csv", np.resize(values, (samples, 6)), "%.4f", ",")
+        run = timed("-m", "deltalab", "run", "watch_valid", folder / "long.csv")
+        rows.append((f"run, {samples:,} samples", *run))
+    with contextlib.redirect_stdout(io.StringIO()):
+        for name, panel, control, values in [
+            ("rings", explore.rings(dl.shipped(), dl.workout()[:300]), "sample", [5, 250]),
+            ("speedup", explore.speedup(), "stride", [3, 90]),
+            ("energy", explore.energy(dl.shipped()), "stride", [1, 64]),
+            ("budget", explore.budget(), "budget", [4, 30]),
+        ]:
+            rows.append((f"redraw, {name}", *redraw(panel, control, values)))
+    print(Table(("job", "seconds", "peak MB"), rows))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))

@@ -1,0 +1,65 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import deltalab as dl
+from deltalab import builder as b
+from deltalab.study import cache, measure
+
+MODEL = b.build([b.lstm(4)], window=8)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("DELTALAB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_a_result_is_computed_once_for_equal_models():
+    assert cache.cached(MODEL, ("a",), lambda: [1]) == [1]
+    assert cache.cached(dl.load(MODEL.origin.content), ("a",), lambda: [2]) == [1]
+
+
+def test_the_key_has_the_weights_the_layout_the_mode_and_the_code(monkeypatch):
+    others = b.build([b.lstm(4)], 8, seed=1), dl.load(MODEL.origin.content, frame_size=12)
+    for number, model in enumerate([MODEL, *others, dl.carry_state(MODEL)]):
+        assert cache.cached(model, ("a",), lambda number=number: number) == number
+    monkeypatch.setattr(cache, "_code", lambda: "edited")
+    assert cache.cached(MODEL, ("a",), lambda: "again") == "again"
+
+
+def test_the_key_has_every_argument_and_the_compiler(folder, monkeypatch):
+    found = dl.measure(MODEL)
+    monkeypatch.setattr(measure, "measure_plan", lambda *_: found)
+    for options in (
+        {"stride": 2},
+        {"ram_budget": 9999},
+        {"variant": "plain delta"},
+        {"core": "M3"},
+    ):
+        dl.measure(MODEL, **options)
+    monkeypatch.setattr(measure.toolchain, "version", lambda _: "newer")
+    dl.measure(MODEL)
+    assert len(list(folder.iterdir())) == 6
+
+
+def test_interrupted_and_damaged_writes(folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", interrupt)
+        cache.cached(MODEL, ("a",), lambda: [1, 2])
+    assert cache.cached(MODEL, ("a",), lambda: [3, 4]) == [3, 4]
+    next(folder.glob("*.json")).write_text("[3,")
+    assert cache.cached(MODEL, ("a",), lambda: [5]) == [5]
+
+
+def test_writers_at_once_and_a_folder_that_cannot_be_made(folder):
+    value = list(range(50_000))
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda n: cache.cached(MODEL, (n % 2,), lambda: value), range(32))
+        assert all(each == value for each in found)
+    os.environ["DELTALAB_CACHE"] = str(next(folder.iterdir()) / "below a file")
+    assert cache.cached(MODEL, ("b",), lambda: 7) == 7

@@ -1,0 +1,94 @@
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from support import DELTALAB, HAS_TFLM
+
+import deltalab as dl
+from deltalab import builder as b
+from deltalab.cli import main
+from deltalab.engines.faults import FAULTS
+from deltalab.inputs.shipped import WORKOUT
+from deltalab.model.window import run_layers, windows_of
+from deltalab.study import parity
+
+
+def test_report_as_json(capsys):
+    assert main(["report", "watch_valid", "--stride", "8", "--ram-budget", "3072", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["parity"] is True and (found["parity_against"] == "tflite-micro" or not HAS_TFLM)
+    assert found["macs_per_decision"] == 65_504 < found["cycles_per_decision"] < 110_000
+    assert found["ram_bytes"] <= 3072 and 8384 < found["flash_bytes"] < 20_000
+    assert found["cmsis_nn"]["origin"].startswith("recorded")
+
+
+def test_report_as_text_shows_no_cmsis_figure_for_other_models(tmp_path, capsys):
+    b.build([b.lstm(4), b.crop(-1)], window=10).save(tmp_path / "m.tflite")
+    options = ["--carry-state", "--profile", "--device", "STM32L073xZ"]
+    assert main(["report", str(tmp_path / "m.tflite"), *options]) == 0
+    text = capsys.readouterr().out
+    assert "CMSIS" not in text
+    for words in ("different function", "not validated", "measured on silicon", "muls"):
+        assert words in text
+
+
+def test_broken_parity_has_status_1(monkeypatch, capsys):
+    monkeypatch.setattr(parity, "Stream", FAULTS["ring index off by one"])
+    assert main(["report", "watch_valid", "--stride", "64"]) == 1
+    assert "layer conv_2, column 0" in capsys.readouterr().out
+
+
+def test_run_prints_a_row_for_each_decision(capsys):
+    assert main(["run", "watch_pooled", str(WORKOUT), "--stride", "33"]) == 0
+    header, *lines = capsys.readouterr().out.splitlines()
+    rows, model = np.loadtxt(lines, int, delimiter=","), dl.shipped("watch_pooled")
+    expected = run_layers(model, windows_of(dl.workout(model), 128, 33))[-1][:, 0]
+    assert header.startswith("decision,first_sample,top,output_0")
+    assert np.array_equal(rows[:, 3:], expected) and (rows[:, 1] == 33 * rows[:, 0]).all()
+    assert (rows[:, 2] == expected.argmax(axis=1)).all()
+
+
+def test_bench_splits_the_speedup(capsys):
+    assert main(["bench", "watch_pooled", "--stride", "4"]) == 0
+    words = capsys.readouterr().out.splitlines()[-1].replace(",", "").split()
+    cycles, (speedup, reuse, kernels, baseline) = float(words[3]), map(float, words[8:12])
+    assert speedup == pytest.approx(baseline / cycles, rel=0.01)
+    assert speedup == pytest.approx(reuse * kernels, rel=0.01) and words[12] == "CMSIS-NN"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["report"],
+        ["report", "absent.tflite"],
+        ["report", str(WORKOUT)],
+        ["report", "watch_valid", "--stride", "0"],
+        ["report", "watch_valid", "--stride", "-3"],
+        ["report", "watch_valid", "--stride", "many"],
+        ["report", "watch_valid", "--ram-budget", "nan"],
+        ["report", "watch_valid", "--ram-budget", "0"],
+        ["report", "watch_valid", "--ram-budget", "100"],
+        ["report", "watch_valid", "--sample-rate", "nan"],
+        ["report", "watch_valid", "--device", "Z80"],
+        ["report", "watch_valid", "--frame-size", "5"],
+        ["run", "watch_valid", str(WORKOUT), "--columns", "ax,ay"],
+        ["export", "watch_valid", "--out", str(WORKOUT)],
+        ["bench", "--stride", "0"],
+        ["cmsis", "watch_valid", "--library", "absent.a", "--include", "."],
+    ],
+    ids=lambda words: " ".join(word[-14:] for word in words),
+)
+def test_refusals_are_one_line_with_status_2(words, capsys):
+    assert main(words) == 2
+    out, error = capsys.readouterr()
+    assert not out and error.startswith("deltalab: ") and error.count("\n") == 1
+
+
+def test_a_closed_pipe_is_no_error():
+    command = [*DELTALAB, "run", "watch_valid", WORKOUT]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

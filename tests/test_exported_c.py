@@ -1,0 +1,210 @@
+"""The export, built as a user would build it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from random_models import random_model
+from support import COMPILERS, DELTALAB, assert_parity, corpus_paths, load_from_corpus, needs
+
+import deltalab as dl
+from deltalab import builder as b
+from deltalab.codegen.source import generate
+from deltalab.emulate import toolchain
+from deltalab.emulate.machine import Machine
+from deltalab.engines.compiled import Emulated
+from deltalab.model.window import run_layers, windows_of
+from deltalab.study.signals import varied_signal
+
+STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror"]
+SANITISE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+DRIVERS = Path(__file__).with_name("drivers")
+EVERY_KERNEL = [
+    b.conv(12, (3, 2), padding="same"),
+    b.depthwise((3, 3), 2, padding="same"),
+    b.average_pool((2, 3), (1, 3)),
+    b.residual(b.depthwise(3)),
+    b.concatenate(b.max_pool(3, 1), b.activation("tanh")),
+    b.lstm(5),
+    b.gate(b.global_max(), b.dense(5)),
+    b.flatten(),
+    b.dense(7),
+    b.softmax(),
+]
+
+
+def pytest_generate_tests(metafunc):
+    if "source" in metafunc.fixturenames:
+        paths = corpus_paths(metafunc.config)
+        paths = paths if metafunc.config.getoption("everything") else paths[::4]
+        sources = [*range(metafunc.config.getoption("seeds") // 3), *paths]
+        metafunc.parametrize("source", sources, ids=lambda each: getattr(each, "stem", each))
+
+
+def every_kernel():
+    return b.build(EVERY_KERNEL, window=20, frame=(3, 2))
+
+
+def expected(model, signal, stride):
+    outputs = run_layers(model, windows_of(signal, model.window, stride))[-1]
+    return outputs.reshape(len(outputs), -1)
+
+
+def with_rails(model, stride):
+    rails = [np.full((model.window + stride, model.frame_size), x, np.int8) for x in (-128, 127)]
+    return np.concatenate([varied_signal(model, model.window + 3 * stride), *rails])
+
+
+def sources(folder):
+    return [path.name for path in sorted(folder.iterdir()) if path.suffix in (".c", ".S")]
+
+
+def build(command, folder):
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@needs("gcc")
+def test_clean_under_sanitisers_and_exact_at_the_rails(source, tmp_path):
+    model = random_model(source) if isinstance(source, int) else load_from_corpus(source)
+    stride = max(3, model.window // 8) if model.macs > 500_000 else 1 + model.macs % 3
+    dl.export(dl.make_plan(model, stride), tmp_path)
+    build(["gcc", *STRICT, *SANITISE, "-I.", DRIVERS / "pipe.c", *sources(tmp_path)], tmp_path)
+    signal = with_rails(model, stride)
+    done = subprocess.run([tmp_path / "a.out"], input=signal.tobytes(), capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert done.stdout == expected(model, signal, stride).tobytes()
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("core", ["host", "M0+", "M3", "M4"])
+def test_builds_without_warnings(core, compiler, tmp_path):
+    if core != "host":
+        command = [word for word in toolchain.command(compiler, core) if word != "-nostartfiles"]
+    else:
+        command = toolchain.bundled_clang() if compiler == "clang" else ["gcc"]
+    carried = dl.carry_state(b.build([b.lstm(4), b.global_mean()], window=9))
+    plans = [dl.make_plan(every_kernel(), 3), dl.make_plan(dl.shipped(), 1, 2560)]
+    for number, plan in enumerate([*plans, dl.make_plan(carried, 2)]):
+        dl.export(plan, tmp_path, f"model_{number}")
+    for name in sources(tmp_path):
+        build([*command, *STRICT, "-c", name], tmp_path)
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3"])
+def test_exact_at_other_optimisation_levels(level, monkeypatch):
+    command = toolchain.command
+    monkeypatch.setattr(toolchain, "command", lambda *which: [*command(*which), *STRICT, level])
+    monkeypatch.setattr(toolchain, "_remembered", toolchain._build)
+    assert_parity(dl.check_parity(dl.make_plan(every_kernel(), 2), compiler="gcc"))
+
+
+@needs("g++")
+def test_two_models_and_two_instances_from_cpp(tmp_path):
+    first, second = dl.shipped("watch_pooled"), dl.shipped("watch_same")
+    dl.export(dl.make_plan(first, 8), tmp_path, "first")
+    dl.export(dl.make_plan(second, 8), tmp_path, "second")
+    build(["gcc", *STRICT, "-c", *sources(tmp_path)], tmp_path)
+    objects = [path.name for path in tmp_path.glob("*.o")]
+    build(["g++", *STRICT[1:], "-I.", DRIVERS / "side_by_side.cpp", *objects], tmp_path)
+    signal = dl.workout()[2100:2400]
+    done = subprocess.run([tmp_path / "a.out"], input=signal.tobytes(), capture_output=True)
+    rows = [expected(m, x, 8) for m, x in ((first, signal), (first, ~signal), (second, signal))]
+    assert done.stdout == np.concatenate(rows, axis=1).tobytes()
+
+
+def test_two_models_link_on_the_dsp_path_without_mutable_globals():
+    plan = dl.make_plan(every_kernel())
+    other = generate(plan, "other")
+    files = generate(plan) | other
+    elf = toolchain.cross_compile(files, extra=["other.c", "-Wl,-u,other_push"])
+    machine = Machine(elf)
+    assert "other_push" in machine.symbols and machine.static_ram_bytes == plan.state_bytes
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("core", ["M0+", "M4"])
+def test_frame_and_output_at_any_alignment(core, compiler):
+    model = b.build([b.conv(8, 3), b.max_pool(2), b.crop(-2)], window=10, frame=8)
+    emulated, signal = (
+        Emulated(dl.make_plan(model), core, compiler, strict=True),
+        with_rails(model, 1),
+    )
+    for _ in range(4):
+        assert (emulated.run(signal).outputs == expected(model, signal, 1)).all()
+        emulated.frame += 1
+        emulated.output += 1
+
+
+@pytest.mark.parametrize("window", [256, 257, 600])
+def test_running_sums_hold_at_the_rails(window):
+    model = b.build([b.global_mean()], window, frame=5)
+    assert_parity(dl.check_parity(dl.make_plan(model), with_rails(model, 1)))
+
+
+@pytest.mark.parametrize(("name", "budget"), [("watch_pooled", None), ("watch_valid", 2560)])
+def test_the_state_repeats_so_that_nothing_can_overflow(name, budget):
+    """On a steady input the whole state comes round again, so no part of it counts time."""
+    emulated = Emulated(dl.make_plan(dl.shipped(name), 1, budget))
+    emulated.run(np.full((300, 6), 127, np.int8))
+    rounds = np.lcm.reduce([s.ring.size for own in emulated.plan.stores for s in own])
+    start = emulated.machine.read(emulated.state, emulated.plan.state_bytes)
+    for _ in range(rounds):
+        emulated.push(np.full(6, 127, np.int8))
+    assert emulated.machine.read(emulated.state, emulated.plan.state_bytes) == start
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_same_input_gives_the_same_bytes_and_names_stay_out(tmp_path):
+    every_kernel().save(tmp_path / "a.tflite")
+    shutil.copy(tmp_path / "a.tflite", tmp_path / "b; #error.tflite")
+    for seed, name in enumerate(["a", "b; #error"]):
+        arguments = ["export", tmp_path / f"{name}.tflite", "--out", tmp_path / str(seed)]
+        environment = os.environ | {"PYTHONHASHSEED": str(seed)}
+        subprocess.run([*DELTALAB, *arguments], env=environment, check=True)
+    assert contents(tmp_path / "0") == contents(tmp_path / "1")
+
+
+@pytest.mark.parametrize("name", ["", "1st", "a-b", "a b", "int", "../up", "x;", "é", "a\n"])
+def test_the_name_is_a_c_identifier(name, tmp_path):
+    with pytest.raises(dl.Refused, match="C identifier"):
+        dl.export(dl.make_plan(dl.shipped()), tmp_path / "out", name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_its_own_files_are_replaced(tmp_path):
+    plan = dl.make_plan(dl.shipped())
+    dl.export(plan, tmp_path)
+    (tmp_path / "main.c").write_text("mine")
+    dl.export(dl.make_plan(b.build([b.max_pool(2)])), tmp_path)
+    assert (tmp_path / "main.c").read_text() == "mine" and not (tmp_path / "model_dsp.S").exists()
+    (tmp_path / "model.h").write_text("mine too")
+    before = contents(tmp_path)
+    for name in ("model", "model_weights"):
+        with pytest.raises(dl.Refused, match=r"\.h' is not from an export"):
+            dl.export(plan, tmp_path, name)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("failing", [1, 4, 6, 10])
+def test_a_failed_export_leaves_the_earlier_one_whole(failing, tmp_path, monkeypatch):
+    dl.export(dl.make_plan(dl.shipped()), tmp_path)
+    before, replace, calls = contents(tmp_path), os.replace, []
+
+    def flaky(*paths):
+        calls.append(paths)
+        if len(calls) == failing:
+            raise OSError(28, "No space left on device")
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", flaky)
+    with pytest.raises(dl.Refused, match="No space left"):
+        dl.export(dl.make_plan(dl.shipped(), 8), tmp_path)
+    assert contents(tmp_path) == before

@@ -1,0 +1,124 @@
+"""The parity check passes what is right, and locates what is wrong."""
+
+import numpy as np
+import pytest
+from support import assert_parity, needs_tflm
+
+import deltalab as dl
+from deltalab import builder as b
+from deltalab.engines import tflm
+from deltalab.engines.compiled import Emulated
+from deltalab.model.window import run_layers, windows_of
+from deltalab.plan.carry import run_over_stream
+from deltalab.study import parity as parity_module
+from deltalab.study.naive import try_naive
+from deltalab.study.signals import varied_signal
+
+
+@pytest.mark.parametrize("name", dl.SHIPPED)
+def test_shipped_models_on_the_recording(name):
+    model = dl.shipped(name)
+    parity = dl.check_parity(dl.make_plan(model, 30), dl.workout(model))
+    assert_parity(parity)
+    assert len(parity.decisions) == parity.possible == 171
+    truth = (parity.decisions * 30 + 64) // 750
+    assert (parity.outputs["emulated M4"].argmax(axis=1) == truth).mean() > 0.75
+
+
+@pytest.mark.parametrize(
+    ("fault", "name", "stride", "layer", "column"),
+    [
+        ("ring index off by one", "watch_valid", 1, "conv_2", 0),
+        ("padding with 0", "watch_same", 1, "conv_1", 0),
+        ("wrong phase", "watch_pooled", 3, "conv_2", 0),
+    ],
+)
+def test_planted_faults_are_located(fault, name, stride, layer, column):
+    parity = dl.check_parity(dl.make_plan(dl.shipped(name), stride), core=None, fault=fault)
+    found = parity.mismatches["NumPy delta"]
+    assert not parity.ok and parity.mismatches.get("NumPy window") is None
+    assert (found.decision, found.layer, found.column) == (0, layer, column)
+    assert f"decision 0, layer {layer}, column {column}" in repr(parity)
+
+
+def test_single_rounding_is_located_where_it_first_matters():
+    model = b.build([b.conv(16, 5), b.global_mean()], window=16)
+    signal = varied_signal(model, 400)
+    op, windows = model.layers[1].op, windows_of(signal, 16, 1)
+    sums = op.products(windows_of(signal, 5, 1)[None].astype(np.int16))[0, :, 0] + op.bias
+    scale = op.output.scale
+    once = np.floor(sums * (scale.multiplier * 2.0 ** (scale.shift - 31)) + 0.5)
+    first = np.argwhere(np.clip(once - 128, -128, 127) != op.output(sums))[0, 0]
+    found = dl.check_parity(dl.make_plan(model), signal, None, fault="single rounding")
+    where = found.mismatches["NumPy delta"]
+    assert (where.layer, where.decision + where.column) == ("conv_1", first)
+    assert where.decision == max(0, first - 11) < len(windows)
+
+
+def test_a_fault_in_the_c_is_caught_before_a_saturated_softmax(monkeypatch):
+    class Damaged(Emulated):
+        def start(self):
+            super().start()
+            self.machine.write(self.state + self.plan.offset_of("mean_1_totals"), b"\x40\x01" * 32)
+
+    monkeypatch.setattr(parity_module, "Emulated", Damaged)
+    found = dl.check_parity(dl.make_plan(dl.shipped()), dl.workout()[:140])
+    assert (found.outputs["emulated M4"] == found.outputs["NumPy window"]).all()
+    assert found.mismatches["emulated M4"].layer == "dense_1"
+
+
+def test_outputs_that_never_change_are_flagged():
+    found = dl.check_parity(dl.make_plan(dl.shipped()), np.zeros((140, 6), np.int8), None)
+    assert sum("never changed" in warning for warning in found.warnings) == 2
+
+
+def test_without_tflm_the_recorded_outputs_judge(monkeypatch):
+    def absent(*_):
+        raise tflm.Unavailable("it is not installed")
+
+    monkeypatch.setattr(parity_module, "run_tflm", absent)
+    for name in dl.SHIPPED:
+        found = dl.check_parity(dl.make_plan(dl.shipped(name), 64), core=None)
+        assert found.ok and "recorded outputs of tflite-micro" in found.against
+    built = dl.check_parity(dl.make_plan(b.build([b.conv(4, 3)], window=8)), core=None)
+    assert built.against == "the NumPy window"
+
+
+RECURRENT = [b.conv(4, 3, stride=2), b.lstm(8), b.lstm(5), b.global_mean(), b.dense(3)]
+
+
+@pytest.mark.parametrize("stride", [2, 6, 20, 26])
+def test_carried_state_takes_one_step_for_each_column(stride):
+    model = dl.carry_state(b.build(RECURRENT, window=20))
+    plan = dl.make_plan(model, stride)
+    found = dl.check_parity(plan)
+    assert found.ok and "whole stream" in found.against
+    steps = sum(layer.op.macs for layer in model.layers[:-1])
+    assert plan.macs_per_decision == stride // 2 * steps + model.layers[-1].op.macs
+    assert "different function" in model.notes[-1]
+
+
+@needs_tflm
+def test_the_whole_stream_reference_is_tflm_without_resets():
+    model = b.build([b.lstm(8), b.dense(3)], window=10)
+    signal = varied_signal(model, 80)
+    ours = run_over_stream(dl.carry_state(model), signal, 10)[-1].reshape(8, -1)
+    windows = windows_of(signal, 10, 10)
+    assert (ours == tflm.run_tflm(model, windows, reset=False).outputs).all()
+    assert (ours != run_layers(model, windows)[-1].reshape(8, -1)).any()
+
+
+def test_carrying_is_refused_where_it_has_no_meaning():
+    with pytest.raises(dl.Refused, match="no fused LSTM"):
+        dl.carry_state(dl.shipped())
+    with pytest.raises(dl.Refused, match="conv_1 pads"):
+        dl.carry_state(b.build([b.conv(4, 3, padding="same"), b.lstm(4)], window=9))
+    with pytest.raises(dl.Refused, match="multiple of 2"):
+        dl.make_plan(dl.carry_state(b.build(RECURRENT, window=20)), 3)
+
+
+@pytest.mark.parametrize(("padding", "wrong"), [("valid", False), ("same", True), ("causal", True)])
+def test_the_naive_stream_fails_just_where_there_are_edges(padding, wrong):
+    model = b.build([b.conv(8, 5, padding=padding)] * 2 + [b.global_mean()], window=20)
+    trial = try_naive(model, varied_signal(model, 60))
+    assert (trial.wrong(trial.naive) > 0, trial.wrong(trial.exact)) == (wrong, 0)

@@ -1,0 +1,44 @@
+"""Properties that hold for any model: random layers, shapes, zero points and strides."""
+
+import numpy as np
+from random_models import random_model
+from support import assert_parity, floor_macs
+
+import deltalab as dl
+from deltalab.model.lstm import Lstm
+from deltalab.plan.search import VARIANTS
+from deltalab.study.measure import measure_plan
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("seed", range(metafunc.config.getoption("seeds")))
+
+
+def case(seed):
+    model, random = random_model(seed), np.random.default_rng(seed)
+    return model, int(random.choice([1, 1, 2, 3, 4, 7, model.window, model.window + 5])), random
+
+
+def test_any_plan_is_exact_and_within_its_ram(seed):
+    model, stride, random = case(seed)
+    others = [dl.make_plan(model, stride, variant=variant) for variant in VARIANTS]
+    plan = random.choice(others if seed % 4 == 0 else dl.plan_front(model, stride))
+    core = ["M4", "M4", "M4", "M3", "M0+"][seed % 5]
+    assert_parity(dl.check_parity(plan, core=core))
+    measured = measure_plan(plan, core)
+    assert measured.static_ram_bytes == plan.state_bytes
+    assert measured.ram_bytes <= plan.ram_bytes
+
+
+def test_sharing_is_complete(seed):
+    def pads(layer, read):
+        taps = read.taps(np.arange(layer.columns))
+        return taps.min() < 0 or taps.max() >= model.layers[read.source].columns
+
+    model, stride, _ = case(seed)
+    macs = dl.make_plan(model, stride).macs_per_decision
+    assert macs <= model.macs
+    reads = [(layer, read) for layer in model.layers for read in layer.reads]
+    if any(isinstance(layer.op, Lstm) or pads(layer, read) for layer, read in reads):
+        return  # a recurrence restarts, and edges are recomputed even where a dilation repeats them
+    assert macs <= 1.02 * floor_macs(model, stride)

@@ -1,0 +1,127 @@
+"""The meter against instruction sequences counted by hand."""
+
+import pytest
+
+import deltalab as dl
+from deltalab.emulate import toolchain
+from deltalab.emulate.machine import Fault, Machine
+from deltalab.emulate.meter import Meter
+
+SEQUENCES = {
+    "nothing": "",
+    "alu": "adds r1, r2; lsls r1, #2; muls r1, r2",
+    "dsp": "smlad r1, r2, r3, r1; sxtb16 r1, r1; smull r1, r2, r3, r3; mla r1, r2, r3, r1",
+    "long": "smull r1, r2, r3, r3; mla r1, r2, r3, r1",
+    "loads": "ldr r1, [r0]; ldrb r2, [r0, #4]; ldr r3, [r0, #8]",
+    "chase": "str r0, [r0]; ldr r1, [r0]; ldr r2, [r1]",
+    "walk": "ldr r1, [r0], #4; ldr r2, [r0], #4",
+    "late": "adds r0, #4; ldr r1, [r0]",
+    "stores": "movs r1, #4; str r2, [r0]; str r2, [r0, r1]",
+    "several": "push {r4-r6}; ldm r0!, {r4, r5}; pop {r4-r6}",
+    "double": "ldrd r2, r3, [r0]; strd r2, r3, [r0]",
+    "divide": "movs r1, #3; udiv r1, r1, r1",
+    "loop": "movs r1, #5; 1: subs r1, #1; bne 1b",
+    "next": "b 1f; 1:",
+    "folded": "cmp r0, r0; ite eq; moveq r1, #1; movne r1, #2",
+    "unfolded": "cmp.w r0, #1; it eq; moveq r1, #1",
+    "stay": "cmp r0, #0; it eq; bxeq lr",
+    "call": "push {lr}; bl nothing; pop {pc}",
+    "table": "movs r1, #1; tbb [pc, r1]; .byte 1, 2; nop; nop",
+    "zero": "cbz r0, 1f; nop; 1:",
+    "spill": "vmov s0, r1; vmov r2, s0",
+    "float": "vadd.f32 s0, s0, s0",
+    "crooked": "adds r0, #1; ldrd r2, r3, [r0]",
+    "wild": "movs r0, #8; ldr r0, [r0]",
+    "endless": "1: b 1b",
+    "sleep": "wfi",
+    "fifth": "ldr r0, [sp]",
+}
+
+
+@pytest.fixture(scope="module")
+def elf():
+    lines = [".syntax unified", ".thumb", ".fpu fpv4-sp-d16", ".text"]
+    for name, code in ({"model_push": "", "model_init": ""} | SEQUENCES).items():
+        lines += [f".global {name}", f".type {name}, %function", f"{name}:", code, "bx lr"]
+    files = {"model.c": "typedef int model_state;", "sequences.S": "\n".join(lines) + "\n"}
+    return toolchain.cross_compile(files)
+
+
+@pytest.mark.parametrize(
+    ("core", "name", "instructions", "cycles", "stalls"),
+    [
+        ("M4", "nothing", 1, 3, 1),
+        ("M4", "alu", 4, 3 + 3, 1),
+        ("M4", "dsp", 5, 4 + 3, 1),
+        ("M4", "loads", 4, 2 + 1 + 1 + 3, 1),
+        ("M4", "chase", 4, 1 + 2 + 2 + 3, 1),
+        ("M4", "walk", 3, 2 + 1 + 3, 2),
+        ("M4", "late", 3, 1 + 2 + 3, 2),
+        ("M4", "stores", 4, 1 + 1 + 2 + 3, 1),
+        ("M4", "several", 4, 4 + 3 + 4 + 3, 1),
+        ("M4", "double", 3, 3 + 3 + 3, 1),
+        ("M4", "divide", 3, 1 + 7 + 3, 6),
+        ("M4", "loop", 12, 1 + 5 + 4 * 3 + 1 + 3, 5),
+        ("M4", "next", 2, 3 + 3, 2),
+        ("M4", "folded", 5, 1 + 0 + 2 + 3, 1),
+        ("M4", "unfolded", 4, 1 + 1 + 1 + 3, 1),
+        ("M4", "stay", 4, 1 + 0 + 1 + 3, 1),
+        ("M4", "call", 4, 2 + 3 + 3 + 4, 3),
+        ("M4", "table", 4, 1 + 4 + 1 + 3, 3),
+        ("M4", "spill", 3, 2 + 3, 1),
+        ("M3", "long", 3, 5 + 2 + 3, 3),
+        ("M0+", "loads", 4, 3 * 2 + 2, 0),
+        ("M0+", "stores", 4, 1 + 2 + 2 + 2, 0),
+        ("M0+", "loop", 12, 1 + 5 + 4 * 2 + 1 + 2, 0),
+        ("M0+", "call", 4, 2 + 3 + 2 + 4, 0),
+    ],
+)
+def test_hand_counted_sequences(elf, core, name, instructions, cycles, stalls):
+    found = dl.time_function(elf, name, bytes(16), core=core)
+    assert (found.instructions, found.cycles, found.stalls) == (instructions, cycles, stalls)
+    assert sum(found.by_kind.values()) == sum(found.by_owner.values()) == cycles
+
+
+@pytest.mark.parametrize(
+    ("core", "name", "words"),
+    [
+        ("M3", "dsp", "lacks this SMLAD"),
+        ("M0+", "folded", "lacks this IT"),
+        ("M0+", "zero", "lacks this CBZ"),
+        ("M0+", "divide", "UDIV|fault"),
+        ("M4", "float", "No timing entry for VADD"),
+        ("M4", "crooked", "unaligned LDRD"),
+        ("M4", "wild", "fault"),
+        ("M4", "endless", "runaway loop"),
+        ("M4", "sleep", "or a sleep"),
+    ],
+)
+def test_faults_name_the_function_and_address(elf, core, name, words):
+    with pytest.raises(Fault, match=f"({words}).* in {name}, at 0x0800"):
+        dl.time_function(elf, name, bytes(16), core=core, limit=1000)
+
+
+def test_flash_reads_profile_and_hot_loop(elf):
+    assert dl.time_function(elf, "loads", bytes(16)).flash_reads == 1 + 9 / 8
+    assert dl.time_function(elf, "call").by_owner == {"call": 9, "nothing": 3}
+    machine = Machine(elf)
+    meter = Meter(machine)
+    meter.add(machine.trace("loop")[1])
+    assert [(line.text.split()[0], line.cycles) for line in meter.hot_loop()] == [
+        ("subs", 1),
+        ("bne", 3),
+    ]
+
+
+def test_arguments_and_painted_stack(elf):
+    machine = Machine(elf)
+    machine.call("several", machine.allocate(bytes(8)))
+    assert machine.stack_bytes == 12
+    assert machine.call("fifth", 1, 2, 3, 4, 55) == 55
+
+
+def test_what_is_no_elf_or_no_function_is_refused(elf):
+    with pytest.raises(dl.Refused, match="not a linked bare-metal ELF"):
+        dl.time_function(b"text", "f")
+    with pytest.raises(dl.Refused, match="no function 'f'"):
+        dl.time_function(elf, "f")
