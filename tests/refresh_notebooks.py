@@ -1,4 +1,4 @@
-"""Runs notebooks and saves their outputs: all of them, or those named. See `make notebooks`."""
+"""Saves the outputs of the notebooks (all, or those named) and the README's figure."""
 
 import sys
 import time
@@ -8,6 +8,8 @@ import nbformat
 from nbclient import NotebookClient
 
 from deltalab.assets import NOTEBOOKS
+from deltalab.inputs.shipped import shipped
+from deltalab.show import speed
 
 for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
     notebook, start = nbformat.read(path, 4), time.perf_counter()
@@ -21,3 +23,5 @@ for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
                 output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
     nbformat.write(notebook, path)
     print(f"{path.name}: {time.perf_counter() - start:.0f} s")
+
+(NOTEBOOKS.parent / "docs" / "speedup.png").write_bytes(speed.speedup(shipped()).png)

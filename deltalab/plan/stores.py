@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from deltalab.model.graph import Model
 from deltalab.plan.demand import Demand
 from deltalab.plan.geometry import Geometry
@@ -90,15 +92,16 @@ class Scratch:
     """Gives each store the lowest offset that is free for as long as it lives."""
 
     def __init__(self) -> None:
-        self.taken: list[tuple[int, int, int, int]] = []
+        self.taken = np.zeros((4, 0), np.int64)  # start, end, born and dies, of each store
         self.size = 0
 
     def place(self, size: int, born: int, dies: int) -> int:
         size, offset = -(-size // 4) * 4, 0
-        for start, end in sorted(t[:2] for t in self.taken if t[2] <= dies and born <= t[3]):
+        alive = (self.taken[2] <= dies) & (born <= self.taken[3])
+        for start, end in sorted(self.taken[:2, alive].T.tolist()):
             if offset + size <= start:
                 break
             offset = max(offset, end)
-        self.taken.append((offset, offset + size, born, dies))
+        self.taken = np.append(self.taken, [[offset], [offset + size], [born], [dies]], axis=1)
         self.size = max(self.size, offset + size)
         return offset

@@ -54,7 +54,7 @@ def speedup() -> Panel:
     def view(stride: int, model: str, device: str, rate: float) -> Parts:
         curve = speed.curves(shipped(model), parts[device].core)["tuned delta"]
         point = curve.points[stride]
-        kind = "emulated" if stride in curve.emulated else "predicted"
+        kind = "emulated" if stride in curve.emulated else "predicted from the strides beside it"
         return [
             speed.speedup(shipped(model), stride, point.core),
             Page(
@@ -109,7 +109,7 @@ def budget_page(model: Model, stride: int, budget: int, core: str, mhz: float) -
         least = memory.front(model, stride)[0][0]
         return Page(f"Nothing fits in {max(0, budget):,} B. The smallest plan needs {least:,} B.")
     plan, m = chosen
-    headers = "RAM B, measured", "cycles per decision", f"ms at {mhz:g} MHz", "worst push, cycles"
+    headers = "RAM B", "cycles per decision", f"ms at {mhz:g} MHz", "worst push, cycles"
     row = m.ram_bytes, m.cycles, m.cycles / mhz / 1000, m.worst_push
     return Page(Table(headers, [row]), tables.emulated_on(core), *advice(plan))
 

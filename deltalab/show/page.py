@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+_TIGHT = "margin:6px 0;line-height:1.35"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
@@ -50,7 +51,7 @@ class Table(Shown):
 
         body = "\n".join(line(row, "td") for row in grid[1:])
         return (
-            f'<table class="{_NO_MATHS}" style="margin-left:0"><thead>{line(grid[0], "th")}</thead>'
+            f'<table class="{_NO_MATHS}" style="{_TIGHT}"><thead>{line(grid[0], "th")}</thead>'
             f"\n<tbody>{body}</tbody></table>"
         )
 
@@ -67,7 +68,7 @@ class Page(Shown):
 
     def _repr_html_(self) -> str:
         return "\n".join(
-            f'<p class="{_NO_MATHS}" style="margin:4px 0">{html.escape(part)}</p>'
+            f'<p class="{_NO_MATHS}" style="{_TIGHT}">{html.escape(part)}</p>'
             if isinstance(part, str)
             else part._repr_html_()
             for part in self.parts

@@ -12,6 +12,10 @@ from deltalab.show.style import Picture
 from deltalab.study import jobs
 
 Parts = Sequence[Picture | Shown]
+_LAYOUTS = {  # tables go beside a picture where the page is wide enough
+    widgets.Image: {"width": "864px", "max_width": "100%"},
+    widgets.HTML: {"flex": "1 1 400px", "max_width": "864px"},
+}
 
 
 class Panel(widgets.VBox):
@@ -21,7 +25,7 @@ class Panel(widgets.VBox):
         self.view, self.controls = view, controls
         self.parts: Parts = []
         self.progress = widgets.FloatProgress(max=1, description="working")
-        self.body = widgets.VBox()
+        self.body = widgets.Box(layout={"flex_flow": "row wrap", "align_items": "flex-start"})
         for control in controls.values():
             control.style.description_width = "125px"
             control.layout.width = "400px"
@@ -46,8 +50,7 @@ class Panel(widgets.VBox):
             self.progress.layout.visibility = "hidden"
         kinds = [widgets.Image if isinstance(p, Picture) else widgets.HTML for p in self.parts]
         if kinds != list(map(type, self.body.children)):  # keeping them avoids a flicker
-            fit = {"max_width": "864px", "width": "100%"}
-            self.body.children = [kind(layout=fit) for kind in kinds]
+            self.body.children = [kind(layout=_LAYOUTS[kind]) for kind in kinds]
         for child, part in zip(self.body.children, self.parts, strict=True):
             child.value = part.png if isinstance(part, Picture) else part._repr_html_()
 

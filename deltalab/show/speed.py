@@ -101,6 +101,7 @@ def speedup(
 def _speedup(model: Model, core: str, between: bool) -> Backdrop:
     found = curves(model, core, between)
     against, strides = baselines(model, found), found["tuned delta"].strides
+    comparable = "CMSIS-NN" in against and core == "M4"  # the quoted model is like those shipped
     figure, panels = canvas(3.9, 1, len(against), top=0.75, wspace=0.08)
     ratios = [c / found[v].cycles for c in against.values() for v in VARIANTS[2:]]
     limits = min(0.15, np.min(ratios) / 2.5), max(15, 2 * np.max(ratios))
@@ -110,7 +111,7 @@ def _speedup(model: Model, core: str, between: bool) -> Backdrop:
         axes.axhline(1, color=COLOURS[name], linewidth=1.5)
         for variant in VARIANTS[2:]:
             _draw_speedup(axes, found[variant], cycles, variant)
-        if name in _QUOTED and core == "M4":
+        if name in _QUOTED and comparable:
             other = _QUOTED[name] / quoted.DELTA_PER_SAMPLE / strides[strides <= 128]
             axes.plot(strides[strides <= 128], other, ":", color=style.GREY)
         axes.set(xlabel="stride (samples)", ylim=limits, xlim=(0.8, 1.2 * strides[-1]))
@@ -122,7 +123,7 @@ def _speedup(model: Model, core: str, between: bool) -> Backdrop:
         Line2D([], [], color=style.GREY, marker="o", label="dots emulated, line predicted"),
         Line2D([], [], color=style.GREY, linestyle=":", label=quoted.LABEL),
     ]
-    style.legend_above(figure, handles)
+    style.legend_above(figure, handles if comparable else handles[:-1])
     return Backdrop(figure)
 
 
@@ -130,7 +131,7 @@ def _draw_speedup(axes: Any, curve: Curve, baseline: np.ndarray, variant: str) -
     strides, ratio, colour = curve.strides, baseline / curve.cycles, COLOURS[variant]
     dots = np.flatnonzero(np.isin(strides, curve.emulated)).tolist()
     axes.plot(strides, ratio, color=colour, marker="o", markersize=4, markevery=dots)
-    if variant == "plain delta" and (even := break_even(strides, ratio)):
+    if variant == "plain delta" and (even := break_even(curve, baseline)):
         axes.plot(even, 1, "D", color=colour, markeredgecolor="black")
         label = f"◆ plain delta breaks even at {even}"
         axes.text(0.03, 0.03, label, fontsize=9, transform=axes.transAxes)

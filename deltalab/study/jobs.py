@@ -18,7 +18,7 @@ def in_parallel(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Resu
     """Threads suffice, since the compiler and the emulator do most of the work."""
     pool, results, tell = ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1)), [], listener.get()
     try:
-        with tqdm(total=len(jobs), delay=1, leave=False, disable=bool(tell)) as bar:
+        with tqdm(total=len(jobs), delay=1, disable=bool(tell)) as bar:
             for result in pool.map(work, jobs):
                 results.append(result)
                 bar.update()

@@ -112,6 +112,7 @@ def _predict(points: dict[int, Measurement], outlines: dict[int, dict], stride: 
     )
 
 
-def break_even(strides: np.ndarray, speedups: np.ndarray) -> int | None:
-    """The first stride at which a speedup is below 1."""
-    return next((int(stride) for stride in strides[speedups < 1]), None)
+def break_even(curve: Curve, baseline: np.ndarray) -> int | None:
+    """The first stride at which a variant takes more cycles than a baseline at the same strides."""
+    every = np.arange(1, curve.strides[-1] + 1)
+    return next(map(int, every[np.interp(every, curve.strides, curve.cycles - baseline) > 0]), None)

@@ -1,0 +1,118 @@
+"""Lowers convolutions and pools, whichever of their axes carries time."""
+
+import math
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from deltalab.inputs import arithmetic
+from deltalab.inputs.call import Call
+from deltalab.inputs.limits import check_shape
+from deltalab.inputs.moves import batch_to_space, space_to_batch
+from deltalab.model.ops import Across, Depthwise, Op, Pool
+
+
+class Slide(NamedTuple):
+    """A kernel's path along one axis."""
+
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    outputs: int
+
+    @classmethod
+    def over(cls, size: int, kernel: int, stride: int, dilation: int, same: bool) -> "Slide":
+        if min(kernel, stride, dilation) < 1:
+            raise ValueError("a kernel size, stride or dilation is not positive")
+        span = (kernel - 1) * dilation + 1
+        count = -(-(size if same else size - span + 1) // stride)
+        if count < 1:
+            raise ValueError("its kernel is longer than its input")
+        check_shape((count, span))
+        return cls(kernel, stride, dilation, max(0, (count - 1) * stride + span - size) // 2, count)
+
+    def after(self, size: int) -> int:
+        last = (self.outputs - 1) * self.stride + (self.kernel - 1) * self.dilation - self.before
+        return max(0, last + 1 - size)
+
+
+def sliding(call: Call) -> np.ndarray:
+    """Convolutions and pools over [batch, height, width, channels]."""
+    view, options = call.views[0], call.options
+    if call.kind.endswith("POOL_2D"):
+        kernels = options["FilterHeight"], options["FilterWidth"]
+    else:
+        kernels = call.tensors[1].shape[1], call.tensors[1].shape[2]
+    slides = [
+        Slide.over(
+            size,
+            kernel,
+            options[f"Stride{axis}"],
+            options.get(f"Dilation{axis}Factor", 1),
+            same=options["Padding"] == 0,
+        )
+        for axis, size, kernel in zip("HW", view.shape[1:-1], kernels, strict=True)
+    ]
+    if len(view) == 1:
+        return _slide(call, view[0], slides)[None]
+    # Interleaving the batch makes one dilated kernel of many, which undoes SPACE_TO_BATCH_ND.
+    flat = [size == slide.kernel == 1 for size, slide in zip(view.shape[1:3], slides, strict=True)]
+    if math.prod(call.block) == len(view):
+        block = call.block if len(call.block) == 2 else [1, len(view)][:: 1 if flat[0] else -1]
+    else:
+        block = [len(view), 1][:: 1 if flat[0] else -1]
+    slides = [s._replace(stride=1) if f else s for s, f in zip(slides, flat, strict=True)]
+    if any(slide.stride > 1 and size > 1 for slide, size in zip(slides, block, strict=True)):
+        return np.stack([_slide(call, each, slides) for each in view])
+    slides = [
+        s._replace(dilation=s.dilation * size, before=s.before * size, outputs=s.outputs * size)
+        for s, size in zip(slides, block, strict=True)
+    ]
+    return space_to_batch(_slide(call, batch_to_space(view, block)[0], slides)[None], block)
+
+
+def _slide(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarray:
+    time = call.network.time_axis(view, range(2))
+    time = int(len(view) > view.shape[1] == 1) if time is None else time
+    view, along, side = view.swapaxes(0, time), slides[time], slides[1 - time]
+    across = Across(view.shape[1], side.outputs, *side[:4])
+    if across.width == across.kernel == 1:
+        across = Across()
+    name, op, channels, fill = _sliding_op(call, across, view.shape[2], time)
+    pads = along.before, along.after(len(view))
+    read = call.network.read(view.reshape(len(view), -1), *along[:3], pads, fill)
+    layer = call.network.add(name, op, (read,), along.outputs, side.outputs * channels)
+    return layer.reshape(along.outputs, side.outputs, channels).swapaxes(0, time)
+
+
+def _sliding_op(
+    call: Call, across: Across, channels: int, time: int
+) -> tuple[str, Op, int, int | None]:
+    """The layer's name, op, output channels and padding byte."""
+    if call.kind.endswith("POOL_2D"):
+        kind: Literal["max", "average"] = "max" if call.kind == "MAX_POOL_2D" else "average"
+        across = Across() if across.kernel == across.stride == 1 else across
+        return f"{kind}_pool", Pool(kind, call.clamp(), across), channels, None
+    weights = arithmetic.constant_data(call.tensors[1], "int8").swapaxes(1, 1 + time)
+    depthwise = call.kind == "DEPTHWISE_CONV_2D"
+    weights = weights.swapaxes(0, 3) if depthwise else weights
+    op, outputs = replace(call.conv(weights, dense=False), across=across), len(weights)
+    groups, left_over = divmod(channels, weights.shape[3])
+    if left_over or outputs % groups or (depthwise and groups != channels):
+        raise ValueError("its weights do not match its input's channels")
+    if groups == channels > 1:
+        fields = op.weights, op.bias, op.input_zero, op.output, across, outputs // groups
+        return "depthwise", Depthwise(*fields), outputs, op.input_zero
+    if groups > 1:  # a full matrix, with zeros between the groups
+        check_shape((weights.size, groups))
+        own = np.arange(outputs)[:, None] * groups // outputs == np.arange(channels) // (
+            channels // groups
+        )
+        op = replace(op, weights=np.tile(weights, groups) * own[:, None, None])
+    if (across.out_width, across.kernel, across.pad, across.dilation) == (1, across.width, 0, 1):
+        op = replace(
+            op, weights=op.weights.reshape(outputs, weights.shape[1], 1, -1), across=Across()
+        )
+    return "conv", op, outputs, op.input_zero
