@@ -6,7 +6,7 @@ from deltalab.codegen import text
 from deltalab.codegen.constants import Constants
 from deltalab.model.graph import Layer, Read
 from deltalab.model.lstm import Lstm
-from deltalab.model.ops import Binary, Conv, Gather, Pool, Softmax, Table, Weighted
+from deltalab.model.ops import Across, Binary, Conv, Gather, Pool, Softmax, Table, Weighted
 from deltalab.plan.plan import Action, Plan, Ring, Run, Store
 from deltalab.plan.state import fold_taps, runs_as_conv, total_bytes, total_count
 
@@ -113,6 +113,14 @@ class LayerWriter:
         loop = text.block(f"for (int j = 0; j < {read.kernel}; j++)", fill)
         return [f"const int8_t *taps[{read.kernel}];", *["DL_UNROLL"] * (read.kernel <= 8), *loop]
 
+    def _each_column(self, body: list[str]) -> list[str]:
+        run = self.plan.steps[self.index, Action.COMPUTE, 0][0]
+        if _takes_columns(self.plan, run):
+            return text.block(EACH_COLUMN, body)
+        if run.end - run.first > 1:
+            return text.block(f"for (int i = {run.first}; i < {run.end}; i++)", body)
+        return [f"const int i = {run.first};", *body]
+
     def _compute(self) -> list[str]:
         layer, op, constants = self.layer, self.layer.op, self.constants
         if isinstance(op, Weighted):
@@ -125,16 +133,16 @@ class LayerWriter:
             self.headers.add("pool.h")
             totals = "s->sums" if total_bytes(layer) == 4 else "s->patch"
             call = f"dl_pool_column({constants.pool(layer, op)}, taps, {self.out}, {totals});"
-            return text.block(EACH_COLUMN, [*self._taps(), call])
+            return self._each_column([*self._taps(), call])
         body = [f"const int8_t *in = {self._tap(layer.reads[0])};"]
         if isinstance(op, Softmax):
             self.headers.add("softmax.h")
             last = min(255, int(np.flatnonzero(op.exponentials)[-1]) + 1)
             items = text.numbers(op.exponentials[: last + 1])
             table = constants.array("int32_t", f"{self.name}_exponentials", items)
-            call = f"dl_softmax({table}, {last}, in + at, {self.out} + at, {op.depth});"
-            body += text.block(f"for (int at = 0; at < {layer.features}; at += {op.depth})", [call])
-            return text.block(EACH_COLUMN, body)
+            rows = layer.features // op.depth
+            call = f"dl_softmax_rows({table}, {last}, in, {self.out}, {rows}, {op.depth});"
+            return self._each_column([*body, call])
         self.headers.add("elementwise.h")
         if isinstance(op, Table):
             table = constants.array("int8_t", f"{self.name}_table", text.numbers(op.values))
@@ -147,7 +155,7 @@ class LayerWriter:
                 other = constants.array("int8_t", f"{self.name}_operand", text.numbers(op.constant))
             body.append(f"const int8_t *other = {other};")
             body.append(f"dl_elementwise({constants.binary(layer, op)}, in, other, {self.out});")
-        return text.block(EACH_COLUMN, body)
+        return self._each_column(body)
 
     def _weighted(self, op: Weighted) -> list[str]:
         weights, body = self.constants.filter(self.name, op, self.index), self._taps()
@@ -156,12 +164,7 @@ class LayerWriter:
             body.append(f"dl_project({weights}, taps[0], {self.out}, s->sums, s->patch);")
         elif not runs_as_conv(op):
             self.headers.add("depthwise.h")
-            if (op.across.width, op.across.out_width, op.across.kernel, op.across.pad) == (
-                1,
-                1,
-                1,
-                0,
-            ):
+            if op.across == Across():
                 body.append(f"dl_depthwise_position({weights}, taps, {self.out});")
             else:
                 body.append(f"const int8_t *pixels[{op.weights[0].size}];")
@@ -171,26 +174,25 @@ class LayerWriter:
             if self.index in self.plan.paired:
                 body.append(f"waiting = dl_conv({weights}, taps, {self.out}, s->patch, waiting);")
                 flush = f"dl_conv_flush({weights}, s->patch, waiting);"
-                return ["int8_t *waiting = NULL;", *text.block(EACH_COLUMN, body), flush]
+                return ["int8_t *waiting = NULL;", *self._each_column(body), flush]
             body.append(f"dl_conv({weights}, taps, {self.out}, s->patch, NULL);")
-        return text.block(EACH_COLUMN, body)
+        return self._each_column(body)
 
     def _lstm(self, op: Lstm) -> list[str]:
         self.headers.add("lstm.h")
         lstm = self.constants.lstm(self.layer, op, self.index)
         state = f"s->{self.name}_hidden, s->{self.name}_cell"
-        start = [f"dl_lstm_start({lstm}, {state});"]
+        step = [
+            f"const int8_t *projection = {self._tap(self.layer.reads[0])};",
+            f"dl_lstm_step({lstm}, projection, {self.out}, {state}, s->sums, s->patch);",
+        ]
         if op.carried:
             advance = self.plan.stores[self.index][0].ring.advance
             real = text.linear((advance, "(int)s->warmup"))
-            opening = text.block(
-                f"if (i < {real}) /* from before the first sample */", ["continue;"]
-            )
-        else:
-            opening = text.block("if (i == 0)", start)
-        projection = f"const int8_t *projection = {self._tap(self.layer.reads[0])};"
-        step = f"dl_lstm_step({lstm}, projection, {self.out}, {state}, s->sums, s->patch);"
-        return text.block(EACH_COLUMN, [*opening, projection, step])
+            guard = f"if (i >= {real}) /* earlier columns are from before the first sample */"
+            return self._each_column(text.block(guard, step))
+        start = text.block("if (i == 0)", [f"dl_lstm_start({lstm}, {state});"])
+        return self._each_column([*start, *step])
 
     def _gather(self, op: Gather) -> list[str]:
         """Copies stretches of bytes: line by line if they are few, otherwise from a table."""
@@ -231,7 +233,7 @@ class LayerWriter:
                 "dl_copy(out + p->to, in + p->from, (int)p->count);",
             ]
             body += text.block(f"for (int k = {bounds[0]}; k < {bounds[1]}; k++)", loop)
-        return text.block(EACH_COLUMN, body)
+        return self._each_column(body)
 
     def _totals_accessor(self) -> str:
         ring, kind = self.plan.folds[self.index].totals, f"int{8 * total_bytes(self.layer)}_t"

@@ -40,3 +40,10 @@ DL_INLINE void dl_softmax(const int32_t *exponentials, int last, const int8_t *i
         out[i] = (int8_t)dl_clamp((((share >> (length + 2)) + 1) >> 1) - 128, -128, 127);
     }
 }
+
+DL_INLINE void dl_softmax_rows(const int32_t *exponentials, int last, const int8_t *in, int8_t *out,
+                               int rows, int depth)
+{
+    for (int row = 0; row < rows; row++)
+        dl_softmax(exponentials, last, in + row * depth, out + row * depth, depth);
+}
