@@ -5,8 +5,9 @@ import tempfile
 import pytest
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests themselves run side by side
-_cache = tempfile.TemporaryDirectory()
-os.environ["DELTALAB_CACHE"] = _cache.name
+if "PYTEST_XDIST_WORKER" not in os.environ:  # one fresh cache, which the workers share
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["DELTALAB_CACHE"] = _cache.name
 
 
 def pytest_addoption(parser):

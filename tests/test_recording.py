@@ -37,6 +37,7 @@ AS_SAVED = {
     "typographic minus": CLEAN.replace("-", "−"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "title": "Walk 3, 2026\n\n" + CLEAN,
+    "numeric titles": "2026\nrate,50\n" + CLEAN,
     "padded title": "Session 4,,\n" + CLEAN,
     "units": CLEAN.replace("z\n", "z\ng,g,g\n"),
     "savetxt": "# " + CLEAN.replace(",", " "),
@@ -58,7 +59,8 @@ def test_files_as_people_save_them(form, tmp_path):
 
 @pytest.mark.parametrize("columns", [["z", "x", "y"], ["Z", " X", "y"], [3, 1, 2], ["3", "x", "2"]])
 def test_columns_by_name_or_position(columns, tmp_path):
-    assert np.array_equal(read(tmp_path, AS_SAVED["index"], columns), BYTES[:, [2, 0, 1]])
+    text = prefixed(["Walk 3", ",x,y,z", "-,g,g,g"], str)
+    assert np.array_equal(read(tmp_path, text, columns), BYTES[:, [2, 0, 1]])
 
 
 @pytest.mark.parametrize("array", [VALUES, VALUES[None], np.column_stack([np.arange(30), VALUES])])
@@ -77,6 +79,7 @@ def with_row(number, text):
         (with_row(9, "1,,2"), None, "Row 9, column 'y' .* missing"),
         (with_row(3, "NaN,NaN,NaN"), None, "Row 3, column 'x'"),
         (with_row(3, "oops,1,2"), None, "Row 3, column 'x'"),
+        ("1,,2\n" + "\n".join(ROWS), None, "Row 1, column 1 "),
         (with_row(20, "1,2,inf"), None, "Row 20, column 'z'"),
         (with_row(20, "1,2"), None, "Row 20, column 'z'"),
         (with_row(11, "1,2,3,4"), None, "Row 11 .* more than 3 values"),
@@ -97,6 +100,19 @@ def with_row(number, text):
 def test_refusals_name_the_cause(text, columns, words, tmp_path):
     with pytest.raises(dl.Refused, match=words):
         read(tmp_path, text, columns)
+
+
+def test_mutated_files_open_or_are_refused(tmp_path):
+    random, outcomes = np.random.default_rng(0), set()
+    for text in [text for text in AS_SAVED.values() if isinstance(text, str)] * 12:
+        damaged = np.frombuffer(text.encode(), np.uint8).copy()
+        places = random.integers(random.choice([30, len(damaged)]), size=3)
+        damaged[places] = random.choice(list(b'",;\n\r\t\0#e-.9 \xff'), 3)
+        try:
+            outcomes.add(read(tmp_path, damaged.tobytes()).shape[1])
+        except dl.Refused as why:
+            outcomes.add(str(why).count("\n"))
+    assert outcomes == {3, 0}
 
 
 def test_bad_npy_and_oversized_files(tmp_path):

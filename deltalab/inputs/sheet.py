@@ -124,25 +124,35 @@ def sheet_of(path: Path) -> Sheet:
     if not numeric:
         raise Refused(f"{path.name!r} holds no rows of numbers: give one row for each sample.")
 
-    def is_data(at: int) -> bool:
-        cells = [cell for cell in rows[at] if cell]
-        if len(cells) > 2 and cells == [str(n) for n in range(len(cells))]:  # pandas's own names
-            return at != min(rows)
-        valued = [numbers[at][c] or padded[at][c].lower() in _MISSING for c in numeric]
-        worded = any(padded[at][c] and not v for c, v in zip(numeric, valued, strict=True))
-        if worded:
-            return 2 * sum(valued) > len(numeric)
-        titled = numeric[0] > 0 and len(cells) <= 2 < len(numeric)  # such as "rate, 50"
-        return any(valued) and not titled
-
-    first = next(filter(is_data, rows), min(rows))
-    above = [at for at in rows if at < first and len(rows[at]) <= width]
-    most = max(1, len(numeric) - 1)  # an index may have no name
-    named = [at for at in above if sum(bool(padded[at][column]) for column in numeric) >= most]
+    header, first = _header_and_start(padded, numbers, numeric)
     _check_grouping([cell for at in rows if at >= first for cell in rows[at]], separator, decimal)
-    return Sheet(
-        path, separator, decimal, first, padded[named[0]] if named else [""] * width, numeric
-    )
+    names = [""] * width if header is None or len(rows[header]) > width else padded[header]
+    return Sheet(path, separator, decimal, first, names, numeric)
+
+
+def _header_and_start(
+    rows: dict[int, list[str]], numbers: dict[int, list[bool]], numeric: list[int]
+) -> tuple[int | None, int]:
+    """The lines of the header and of the first sample. What lies above the header is a title."""
+
+    def values(at: int) -> int:
+        return sum(numbers[at][c] or rows[at][c].lower() in _MISSING for c in numeric)
+
+    def filled(at: int) -> int:
+        return sum(bool(rows[at][c]) for c in numeric)
+
+    top, *rest = rows
+    cells = [cell for cell in rows[top] if cell]
+    if rest and len(cells) > 2 and cells == [str(n) for n in range(len(cells))]:  # pandas's names
+        return top, rest[0]
+    whole = next((at for at in rows if values(at) == len(numeric)), top)
+    least = max(1, len(numeric) - 1)  # an index may have no name
+    worded = [at for at in rows if at < whole and not values(at) and filled(at) >= least]
+    header = max(worded, key=lambda at: len({*rows[at], ""}), default=None)  # not the units
+    if header is not None:
+        return header, next(at for at in rows if at > header and values(at))
+    # Without a header, a line that is mostly numbers is a sample, if perhaps a faulty one.
+    return None, next(at for at in rows if 2 * values(at) >= len(numeric) or at == whole)
 
 
 def _check_grouping(cells: list[str], separator: str, decimal: str) -> None:

@@ -82,10 +82,8 @@ class Walk:
         """A float tensor keeps the view of the bytes that it is a function of."""
         start, at, view = self.graph.inputs[0], op.inputs[0], self._view(op.inputs[0])
         if op.kind == "DEQUANTIZE":
-            self.twins[op.outputs[0]], self.reals[op.outputs[0]] = (
-                source,
-                tables.dequantised(source),
-            )
+            self.twins[op.outputs[0]] = source
+            self.reals[op.outputs[0]] = tables.dequantised(source)
         elif at in self.reals and op.kind == "QUANTIZE":
             return table(self.network, "quantize", view, tables.quantised(self.reals[at], target))
         elif at in self.reals:
@@ -99,9 +97,8 @@ class Walk:
     def _lower(self, op: Operator, tensors: list[Tensor], target: Tensor) -> np.ndarray:
         weighted = op.kind.endswith(("CONV_2D", "CONNECTED", "LSTM"))
         views = [self._view(at) for at in op.inputs[: 1 if weighted else None]]
-        operands = tensors[
-            : 1 if op.kind in ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN") else len(views)
-        ]
+        reduces = op.kind in ("MEAN", "SUM") or op.kind.startswith("REDUCE")
+        operands = tensors[: 1 if reduces else len(views)]
         if any(t.type != "int8" or len(t.scales) != 1 or not t.scale for t in (*operands, target)):
             raise ValueError("its activations are not int8 with one scale")
         if op.kind == "SOFTMAX":
