@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from deltalab.codegen.source import MARK, generate
@@ -28,6 +29,11 @@ def export(plan: Plan, folder: str | os.PathLike[str], name: str = "model") -> l
     return [folder / file for file in files]
 
 
+def write_files(files: Mapping[str, str], folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).write_text(content, encoding="utf-8", newline="\n")
+
+
 def _is_ours(path: Path, name: str) -> bool:
     if not path.is_file():
         return False
@@ -37,8 +43,7 @@ def _is_ours(path: Path, name: str) -> bool:
 
 
 def _swap_in(files: dict[str, str], earlier: list[str], folder: Path, staging: Path) -> None:
-    for file, content in files.items():
-        (staging / file).write_text(content, encoding="utf-8", newline="\n")
+    write_files(files, staging)
     moves = [(folder / file, staging / f"{file}.old") for file in earlier]
     moves += [(staging / file, folder / file) for file in files]
     done = []

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from deltalab.assets import FIRMWARE
+from deltalab.codegen.export import write_files
 from deltalab.emulate.timing import core_named
 from deltalab.errors import Refused
 
@@ -50,11 +51,6 @@ def run(arguments: Sequence[str], folder: Path) -> str:
         causes = [line for line in lines if "error" in line.lower() or "undefined" in line]
         raise Refused(f"The compiler failed: {' '.join((causes or lines)[:2])}")
     return done.stdout
-
-
-def write_files(files: Mapping[str, str], folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).write_text(content, encoding="utf-8", newline="\n")
 
 
 def cross_compile(

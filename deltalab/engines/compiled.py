@@ -12,8 +12,14 @@ from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Meter
 from deltalab.engines.decisions import Decisions
+from deltalab.model.graph import Model
 from deltalab.model.window import work_of
 from deltalab.plan.plan import Plan
+
+
+def runaway_limit(model: Model) -> int:
+    """More instructions than any call for one window can need."""
+    return 10**7 + 200 * work_of(model)
 
 
 class Emulated:
@@ -29,7 +35,7 @@ class Emulated:
         self.state = self.machine.symbols["model_instance"]
         self.frame = self.machine.allocate(bytes(plan.model.frame_size + 1)) + 1
         self.output = self.machine.allocate(bytes(plan.model.output_size + 1)) + 1
-        self.limit = 10**7 + 200 * work_of(plan.model)  # instructions in one push
+        self.limit = runaway_limit(plan.model)
 
     def start(self) -> None:
         self.machine.call("model_init", self.state)

@@ -15,10 +15,11 @@ from deltalab.codegen.source import joined
 from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Meter
+from deltalab.engines.compiled import runaway_limit
 from deltalab.engines.tflm import Unavailable, run_tflm
 from deltalab.errors import Refused
 from deltalab.model.graph import Model
-from deltalab.model.window import run_layers, windows_of, work_of
+from deltalab.model.window import run_layers, windows_of
 from deltalab.study.measure import Measurement, from_json, read_out
 from deltalab.study.signals import varied_signal
 
@@ -67,7 +68,7 @@ def _run(
     model, files = calls.model, {"model.c": calls.source(), "mean.h": joined(["mean.h"])}
     machine = Machine(toolchain.cross_compile(files, core, "gcc", extra), core)
     state, size = machine.symbols["model_instance"], machine.call("model_init")
-    arguments, limit = (state, machine.allocate(bytes(size)), size), 10**7 + 200 * work_of(model)
+    arguments, limit = (state, machine.allocate(bytes(size)), size), runaway_limit(model)
     exact = True
     for number, window in enumerate(windows):
         machine.write(state + calls.offsets[0], window.tobytes())
