@@ -7,27 +7,27 @@ import sys
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 from deltalab import builder
+from deltalab.answer.report import report
+from deltalab.answer.unpad import unpad
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused
 from deltalab.examples import SHIPPED, shipped, workout
+from deltalab.lower.importer import load
+from deltalab.measurement.cmsis import Baseline, measure_cmsis, recorded_cmsis
+from deltalab.measurement.devices import devices
+from deltalab.measurement.energy import Assumptions
+from deltalab.measurement.functions import time_function
+from deltalab.measurement.measure import measure
+from deltalab.measurement.sweep import sweep
+from deltalab.measurement.verdict import judge
 from deltalab.model.graph import Model
 from deltalab.plan.carry import carry_state
 from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan, plan_front
 from deltalab.recordings.reader import quantise, read_recording
-from deltalab.rewrites.convert import convert
-from deltalab.study.cmsis import Baseline, measure_cmsis, recorded_cmsis
-from deltalab.study.devices import devices
-from deltalab.study.energy import Assumptions
-from deltalab.study.export import export
-from deltalab.study.functions import time_function
-from deltalab.study.measure import measure
-from deltalab.study.parity import check_parity
-from deltalab.study.report import report
-from deltalab.study.sweep import sweep
-from deltalab.study.unpad import unpad
-from deltalab.study.verdict import judge
-from deltalab.tflite.importer import load
+from deltalab.rewrite.convert import convert
+from deltalab.verify.export import export
+from deltalab.verify.parity import check_parity
 
 __all__ = [
     "SHIPPED",
@@ -61,6 +61,6 @@ __all__ = [
 ]
 
 if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
-    from deltalab.show.notebook import set_up as _set_up
+    from deltalab.plots.notebook import set_up as _set_up
 
     _set_up(_shell)

@@ -1,14 +1,53 @@
-"""The one exception that bad input raises."""
+"""What deltalab raises: a refusal of the user's input, or a fault of its own."""
 
 import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Setting:
+    """An argument that would help, by its name in Python, with the value if that is known."""
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return f"{self.name}={'...' if self.value is None else repr(self.value)}"
+
+
+@dataclass(frozen=True)
+class Command(Setting):
+    """A function to call first, such as convert."""
+
+    def __str__(self) -> str:
+        return f"dl.{self.name}"
 
 
 class Refused(ValueError):
-    """Input that deltalab cannot handle exactly. The message names the cause and the way out."""
+    """Input that deltalab cannot handle exactly. The message names the cause and the way out.
+
+    Its parts are text and settings, which each front end spells in its own way:
+    Refused("Too many channels: choose them with ", Setting("columns"), ".")
+    """
+
+    @property
+    def settings(self) -> list[Setting]:
+        return [part for part in self.args if isinstance(part, Setting)]
+
+    def worded(self, spell: Callable[[Setting], str]) -> str:
+        return "".join(spell(part) if isinstance(part, Setting) else part for part in self.args)
+
+    def __str__(self) -> str:
+        return self.worded(str)
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows: the sentence, where a traceback would bury it."""
         return [f"Refused: {self}"]
+
+
+class Bug(Exception):
+    """deltalab's own code failed, such as C that it generated. The input is not to blame."""
 
 
 def whole_number(what: str, value: object, most: int) -> int:

@@ -10,9 +10,9 @@ from deltalab import builder as b
 from deltalab import limits
 from deltalab.assets import DATA
 from deltalab.errors import Refused, whole_number
+from deltalab.lower.importer import load
 from deltalab.model.graph import Model
 from deltalab.recordings.reader import quantise, read_recording
-from deltalab.tflite.importer import load
 
 SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn")
 WORKOUT = DATA / "workout.csv"

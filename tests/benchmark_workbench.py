@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 import deltalab as dl
+from deltalab.answer.page import Table
 from deltalab.examples import resized
 from deltalab.plan.search import MAX_STRIDE
-from deltalab.show import explore
-from deltalab.show.page import Table
+from deltalab.plots import explore
 
 SWEEP = "import deltalab as dl; dl.sweep(dl.shipped(), range(1, 129))"
-CURVES = "import deltalab.show.speed, deltalab as dl; dl.show.speed.curves(dl.shipped())"
+CURVES = "import deltalab.plots.speed, deltalab as dl; dl.show.speed.curves(dl.shipped())"
 # Run through a fresh parent, so that the peak memory is this command's and not an earlier one's.
 PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)

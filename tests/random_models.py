@@ -7,8 +7,8 @@ import numpy as np
 from deltalab import builder as b
 from deltalab.builder.draft import Draft
 from deltalab.errors import Refused
-from deltalab.tflite import flatfile
-from deltalab.tflite.importer import load
+from deltalab.formats import flatfile
+from deltalab.lower.importer import load
 
 ACTIVATIONS = ["relu", "relu6", "leaky_relu", "elu", "hard_swish", "logistic", "tanh", "abs"]
 

@@ -9,7 +9,7 @@ from nbclient import NotebookClient
 
 from deltalab.assets import NOTEBOOKS
 from deltalab.examples import shipped
-from deltalab.show import speed
+from deltalab.plots import speed
 
 for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
     notebook, start = nbformat.read(path, 4), time.perf_counter()

@@ -5,7 +5,7 @@ import pytest
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.study import cache, measure
+from deltalab.measurement import cache, measure
 
 MODEL = b.build([b.lstm(4)], window=8)
 

@@ -13,7 +13,7 @@ from deltalab.cli import main
 from deltalab.engines.faults import FAULTS
 from deltalab.examples import WORKOUT
 from deltalab.model.window import run_layers, windows_of
-from deltalab.study import parity
+from deltalab.verify import parity
 
 
 def test_report_as_json(capsys):

@@ -12,9 +12,9 @@ from support import assert_parity
 import deltalab as dl
 from deltalab.cli import main
 from deltalab.examples import WORKOUT
-from deltalab.rewrites.convert import _split
-from deltalab.rewrites.outcomes import real_outputs
-from deltalab.tflite import flatfile
+from deltalab.formats import flatfile
+from deltalab.rewrite.convert import _split
+from deltalab.rewrite.outcomes import real_outputs
 
 pytest.importorskip("ai_edge_litert")
 onnx = pytest.importorskip("onnx")

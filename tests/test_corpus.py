@@ -9,7 +9,7 @@ from support import HAS_TFLM, corpus_paths, floor_macs, load_from_corpus
 import deltalab as dl
 from deltalab.model.ops import Conv
 from deltalab.model.window import run_layers, windows_of
-from deltalab.study.signals import varied_signal
+from deltalab.verify.signals import varied_signal
 
 
 def pytest_generate_tests(metafunc):

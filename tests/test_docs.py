@@ -10,8 +10,8 @@ from refresh_docs import COMMAND, with_headlines
 import deltalab as dl
 from deltalab.assets import DATA, NOTEBOOKS
 from deltalab.emulate import toolchain
-from deltalab.tflite.lowering import LOWERINGS
-from deltalab.tflite.moves import MOVES
+from deltalab.lower.lowering import LOWERINGS
+from deltalab.lower.moves import MOVES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", DATA / "README.md", *sorted(ROOT.glob("docs/*.md"))]

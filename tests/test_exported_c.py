@@ -19,7 +19,7 @@ from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.engines.compiled import Emulated
 from deltalab.model.window import run_layers, windows_of
-from deltalab.study.signals import varied_signal
+from deltalab.verify.signals import varied_signal
 
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror"]
 SANITISE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -12,10 +12,10 @@ from deltalab import builder as b
 from deltalab import limits
 from deltalab.codegen.source import generate
 from deltalab.engines.stream import Stream
+from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Operator
 from deltalab.model.window import run_layers, windows_of, work_of
-from deltalab.study.signals import varied_signal
-from deltalab.tflite import flatfile
-from deltalab.tflite.flatfile import Operator
+from deltalab.verify.signals import varied_signal
 
 CONVERTED = Path(__file__).with_name("models") / "converted"
 SMALL = b.build([b.conv(4, 3), b.global_mean(), b.dense(3), b.softmax()], window=12, frame=2)

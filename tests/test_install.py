@@ -11,7 +11,7 @@ from server import running_lab
 
 import deltalab as dl
 from deltalab.assets import NOTEBOOKS
-from deltalab.lab import copy_notebooks
+from deltalab.cli.lab import copy_notebooks
 
 
 def test_lab_from_a_wheel(tmp_path, monkeypatch):

@@ -11,19 +11,19 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.assets import FIRMWARE
 from deltalab.codegen.source import generate
+from deltalab.cores import M4
 from deltalab.engines.compiled import Emulated
+from deltalab.formats import flatfile
 from deltalab.kernels import KERNELS, kernels_for
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.slide import SlideKernel
 from deltalab.kernels.zipped import ZippedKernel
+from deltalab.measurement.measure import measure_plan
 from deltalab.model.fixedpoint import Scale
 from deltalab.model.ops import Weighted
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.cost import estimate_cycles
-from deltalab.study.measure import measure_plan
-from deltalab.study.signals import varied_signal
-from deltalab.targets import M4
-from deltalab.tflite import flatfile
+from deltalab.verify.signals import varied_signal
 
 CORES = ["M4", "M3", "M0+"]
 BATCH_NORM = [with_constant(kind, lambda shape: shape[3:]) for kind in ("MUL", "ADD")]

@@ -10,10 +10,10 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.builder.draft import Draft
 from deltalab.engines.compiled import Emulated
+from deltalab.formats import flatfile
 from deltalab.model.fixedpoint import Scale
 from deltalab.model.window import run_layers, windows_of
-from deltalab.study.signals import varied_signal
-from deltalab.tflite import flatfile
+from deltalab.verify.signals import varied_signal
 
 
 def made(step, shape=(1, 12, 1, 4), quantised=(0.05, 0)):

@@ -10,12 +10,12 @@ import re
 import pytest
 
 import deltalab as dl
+from deltalab.answer.page import Problem
 from deltalab.assets import NOTEBOOKS
-from deltalab.show import lessons
-from deltalab.show.notebook import PAGES
-from deltalab.show.page import Problem
-from deltalab.show.panel import Panel
-from deltalab.show.style import Picture
+from deltalab.plots import lessons
+from deltalab.plots.notebook import PAGES
+from deltalab.plots.panel import Panel
+from deltalab.plots.style import Picture
 
 BUILT = (
     "dl.builder.build([dl.builder.conv(8, 3), dl.builder.conv(4, 4), dl.builder.global_mean(), "
@@ -64,7 +64,7 @@ def run(cell, names):
 
 
 def test_a_notebook_runs_with_another_model_and_stride(number, model, stride, monkeypatch):
-    monkeypatch.setattr("deltalab.show.panel.display", lambda *_, **__: None)
+    monkeypatch.setattr("deltalab.plots.panel.display", lambda *_, **__: None)
     cells, names = cells_of(number), {}
     for name, value in (("model", MODELS[model]), ("stride", stride)):
         line = re.search(rf"^{name} = .*", cells[0], re.MULTILINE)[0]

@@ -6,7 +6,7 @@ from support import assert_parity, floor_macs
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.study.signals import varied_signal
+from deltalab.verify.signals import varied_signal
 
 
 def transposed(filters, kernels, strides, same):

@@ -9,12 +9,12 @@ import pytest
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.show import explore, memory
-from deltalab.show.controls import Steps
-from deltalab.show.page import Page, Problem, Table
-from deltalab.show.panel import Panel
-from deltalab.show.rings import Replay, Use
-from deltalab.show.style import Picture, canvas
+from deltalab.answer.page import Page, Problem, Table
+from deltalab.plots import explore, memory
+from deltalab.plots.controls import Steps
+from deltalab.plots.panel import Panel
+from deltalab.plots.rings import Replay, Use
+from deltalab.plots.style import Picture, canvas
 
 PANELS = {
     "rings": lambda: explore.rings(dl.shipped(), dl.workout()[:200]),

@@ -10,9 +10,9 @@ from deltalab.engines import tflm
 from deltalab.engines.compiled import Emulated
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.carry import run_over_stream
-from deltalab.study import parity as parity_module
-from deltalab.study.naive import try_naive
-from deltalab.study.signals import varied_signal
+from deltalab.plots.study_naive import try_naive
+from deltalab.verify import parity as parity_module
+from deltalab.verify.signals import varied_signal
 
 
 @pytest.mark.parametrize("name", dl.SHIPPED)

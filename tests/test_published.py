@@ -13,9 +13,9 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab import limits
 from deltalab.engines.tflm import run_tflm
-from deltalab.study.signals import varied_signal
-from deltalab.tflite import flatfile
-from deltalab.tflite.flatfile import Graph, Operator, Tensor
+from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.verify.signals import varied_signal
 
 SMALL = b.build([b.conv(4, 3), b.global_mean(), b.dense(3), b.softmax()], window=12, frame=2)
 FILE = SMALL.origin.content

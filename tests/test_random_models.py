@@ -6,8 +6,8 @@ from random_models import random_model
 from support import assert_parity, floor_macs
 
 import deltalab as dl
+from deltalab.measurement.measure import measure_plan
 from deltalab.plan.search import VARIANTS
-from deltalab.study.measure import measure_plan
 
 
 def pytest_generate_tests(metafunc):

@@ -14,10 +14,10 @@ from support import needs
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import cli
+from deltalab.answer.verdict import verdict_page
 from deltalab.emulate import toolchain
 from deltalab.engines import compiled
-from deltalab.show.verdict import verdict_page
-from deltalab.study.board import read_line
+from deltalab.verify.board import read_line
 
 DRIVERS = Path(__file__).with_name("drivers")
 SMALL = b.build([b.conv(8, 3), b.global_mean(), b.dense(3), b.softmax()], window=12, frame=2)

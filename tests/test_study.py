@@ -9,15 +9,15 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.codegen.cmsis import Calls
+from deltalab.cores import TARGETS
 from deltalab.emulate import toolchain
 from deltalab.emulate.meter import Meter
 from deltalab.engines import compiled
 from deltalab.engines.compiled import Emulated
+from deltalab.measurement.measure import measure_plan
+from deltalab.measurement.sweep import break_even
 from deltalab.plan.search import MAX_STRIDE
-from deltalab.study.measure import measure_plan
-from deltalab.study.signals import varied_signal
-from deltalab.study.sweep import break_even
-from deltalab.targets import TARGETS
+from deltalab.verify.signals import varied_signal
 
 SMALL = b.build([b.conv(8, 3), b.global_mean(), b.dense(3)], window=12, frame=2)
 

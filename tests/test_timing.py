@@ -11,7 +11,7 @@ import deltalab as dl
 from deltalab.emulate import toolchain, tracer
 from deltalab.emulate.machine import Fault, Machine
 from deltalab.emulate.meter import Meter
-from deltalab.study.devices import Device
+from deltalab.measurement.devices import Device
 
 SEQUENCES = {
     "nothing": "",

@@ -6,9 +6,9 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.examples import circuit
-from deltalab.show import tradeoff, unpadding
-from deltalab.study.detection import Track
-from deltalab.study.tradeoff import StrideStudy, Way
+from deltalab.plots import tradeoff, unpadding
+from deltalab.plots.study_detection import Track
+from deltalab.plots.study_tradeoff import StrideStudy, Way
 
 TRUTH = np.repeat([0, 1, 2, 0], 200)
 

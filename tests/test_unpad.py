@@ -11,13 +11,13 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.cli import main
 from deltalab.examples import WORKOUT
+from deltalab.model.geometry import geometry_of
 from deltalab.model.ops import Gather, Table
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.explain import advice, layer_rows
-from deltalab.plan.geometry import geometry_of
-from deltalab.rewrites.outcomes import output_shape
-from deltalab.rewrites.unpadding import without_padding
-from deltalab.study.signals import varied_signal
+from deltalab.rewrite.outcomes import output_shape
+from deltalab.rewrite.unpadding import without_padding
+from deltalab.verify.signals import varied_signal
 
 CONVERTED = Path(__file__).with_name("models") / "converted"
 HEAD = [b.global_mean(), b.dense(3)]

@@ -13,13 +13,13 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import cli, limits
-from deltalab.show import typed
-from deltalab.show.answer import headline
-from deltalab.show.download import Download
-from deltalab.show.your_model import your_model
-from deltalab.study.answer import Answer, per_window
-from deltalab.study.board import fingerprint
-from deltalab.study.devices import DEFAULT_DEVICE
+from deltalab.answer import typed
+from deltalab.answer.answer import Answer, per_window
+from deltalab.answer.pages import headline
+from deltalab.measurement.devices import DEFAULT_DEVICE
+from deltalab.plots.download import Download
+from deltalab.plots.your_model import your_model
+from deltalab.verify.board import fingerprint
 
 HEAD = [b.global_mean(), b.dense(3)]
 PADDED = b.build([b.conv(8, 3, padding="same"), *HEAD], window=8, frame=2)

@@ -16,10 +16,10 @@ import numpy as np
 from deltalab import limits
 from deltalab.builder.draft import Draft
 from deltalab.errors import Refused, whole_number
+from deltalab.formats import flatfile
+from deltalab.lower.importer import load
+from deltalab.lower.tables import TABLES
 from deltalab.model.graph import Model
-from deltalab.tflite import flatfile
-from deltalab.tflite.importer import load
-from deltalab.tflite.tables import TABLES
 
 Step = Callable[[Draft, int], int]
 Pair = int | tuple[int, int]

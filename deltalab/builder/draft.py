@@ -8,7 +8,7 @@ import numpy as np
 
 from deltalab import limits
 from deltalab.errors import whole_number
-from deltalab.tflite.flatfile import Graph, Operator, Tensor
+from deltalab.formats.flatfile import Graph, Operator, Tensor
 
 Quantised = tuple[float, int]  # a scale and a zero point
 

@@ -1,1 +1,1 @@
-"""Step 4: a plan as C."""
+"""A plan as C."""

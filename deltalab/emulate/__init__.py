@@ -1,1 +1,1 @@
-"""Step 5: C is compiled, run in Unicorn, and its cycles are counted."""
+"""C is compiled, run in Unicorn, and its cycles are counted."""

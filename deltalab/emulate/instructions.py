@@ -8,7 +8,7 @@ from typing import NamedTuple
 import capstone
 from capstone import arm
 
-from deltalab.targets import Kind
+from deltalab.cores import Kind
 
 _KINDS = {
     Kind.ALU: """adc add addw adr and asr bfc bfi bic clz cmn cmp eor lsl lsr mov movs movt movw mvn

@@ -10,12 +10,12 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from unicorn import UC_PROT_EXEC, arm_const
 
+from deltalab.cores import Target, target_of
 from deltalab.emulate import timing
 from deltalab.emulate.instructions import Instruction, split
 from deltalab.emulate.tracer import Trace, Tracer
 from deltalab.errors import Refused
 from deltalab.interrupts import held_back
-from deltalab.targets import Target, target_of
 
 PAGE = 4096
 STACK_BYTES = 2**20

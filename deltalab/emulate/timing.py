@@ -1,7 +1,7 @@
 """Cycles for each instruction, at zero wait states. docs/timing.md gives the rules in words."""
 
+from deltalab.cores import Isa, Kind, Target
 from deltalab.emulate.instructions import Instruction
-from deltalab.targets import Isa, Kind, Target
 
 
 def has(target: Target, instruction: Instruction) -> bool:

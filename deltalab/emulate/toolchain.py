@@ -12,8 +12,8 @@ from pathlib import Path
 
 from deltalab.assets import FIRMWARE
 from deltalab.codegen.folder import write_files
+from deltalab.cores import Isa, Target, target_of
 from deltalab.errors import Refused
-from deltalab.targets import Isa, Target, target_of
 
 HARNESS = FIRMWARE / "harness"
 COMPILERS = ("clang", "gcc")

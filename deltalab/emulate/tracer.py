@@ -10,10 +10,10 @@ import unicorn
 from unicorn import arm_const
 from unicorn.unicorn_py3.unicorn import uclib
 
+from deltalab.cores import Kind
 from deltalab.emulate.flash import LINES, Misses
 from deltalab.emulate.instructions import decode
 from deltalab.emulate.toolchain import HARNESS, host_library
-from deltalab.targets import Kind
 
 SIZES = 16  # of cache: 1 line, 2 lines, and so on
 

@@ -1,1 +1,1 @@
-"""Step 6: the ways to turn a signal into decisions."""
+"""The ways to turn a signal into decisions."""

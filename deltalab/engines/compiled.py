@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from deltalab.codegen.source import generate
+from deltalab.cores import Target, target_of
 from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.tracer import Trace
@@ -15,7 +16,6 @@ from deltalab.engines.decisions import Decisions
 from deltalab.model.graph import Model
 from deltalab.model.window import work_of
 from deltalab.plan.plan import Plan
-from deltalab.targets import Target, target_of
 
 
 def runaway_limit(model: Model) -> int:

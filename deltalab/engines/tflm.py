@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from deltalab.engines.decisions import Decisions
+from deltalab.formats import flatfile
 from deltalab.model.graph import Model
-from deltalab.tflite import flatfile
 
 _WORKER = Path(__file__).with_name("tflm_worker.py")
 

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel, tap_reach
 from deltalab.kernels.filter import Ending
 from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Array, FoldKernel, Site, Workspace, by_isa
 from deltalab.model.ops import Across, Conv
-from deltalab.targets import Isa
 
 DEPTH = 256  # a call multiplies about this many bytes
 MOST_TAPS = 24

@@ -1,10 +1,10 @@
 """A convolution that works one column ahead, so that a weight serves two even at stride 1."""
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.filter import Ending
 from deltalab.kernels.kernel import Array, Site
 from deltalab.kernels.slide import SlideKernel
-from deltalab.targets import Isa
 
 LEAST_WEIGHTS = 2000  # edges need slide.S as well, and a small layer is not worth the code of both
 

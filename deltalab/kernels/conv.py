@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel, loop_cycles
 from deltalab.kernels.filter import Ending, Form
 from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Site, Workspace, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Across, Conv, Weighted
-from deltalab.targets import Isa
 
 LEAST_SKIPPED_MACS = 192  # for a smaller tap, finding the span costs more than it saves
 MAX_PAIRED_DEPTH = 2040  # the second patch lies a 12-bit offset after the first

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import CArray
 from deltalab.kernels.filter import (
@@ -17,7 +18,6 @@ from deltalab.kernels.filter import (
 )
 from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Kernel, Site, by_isa
 from deltalab.model.ops import Across, Depthwise, Op, Weighted
-from deltalab.targets import Isa
 
 
 class DepthwiseKernel(Kernel[Weighted]):

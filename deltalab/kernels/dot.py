@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import THUMB, CArray
 from deltalab.kernels.filter import (
@@ -20,7 +21,6 @@ from deltalab.kernels.filter import (
 )
 from deltalab.kernels.kernel import Array, Kernel, OwnOp, Site, by_isa
 from deltalab.model.ops import Conv
-from deltalab.targets import Isa
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import cast
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import Kernel, Site, by_isa
 from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Add, Binary, Chain, Extremum, Mul, Prelu, Table
-from deltalab.targets import Isa
 
 # Cycles for one byte with DSP, with Thumb-2 and with Thumb-1.
 _CYCLES = {

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import Kernel, Site, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Gather
-from deltalab.targets import Isa
 
 FEW_PIECES = 4
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from deltalab.cores import Isa
 from deltalab.kernels.constants import Constants
 from deltalab.model.graph import Layer, Read
 from deltalab.model.ops import Op
-from deltalab.targets import Isa
 
 OwnOp = TypeVar("OwnOp", bound=Op)
 SECOND_AXIS_BYTES = 192  # of stack, for what compilers spill in a layer that has one

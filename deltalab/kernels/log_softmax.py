@@ -1,10 +1,10 @@
 """Log-softmax, with the exponential from a table."""
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import Kernel, Site, by_isa
 from deltalab.kernels.softmax import exponentials
 from deltalab.model.ops import LogSoftmax
-from deltalab.targets import Isa
 
 
 class LogSoftmaxKernel(Kernel[LogSoftmax]):

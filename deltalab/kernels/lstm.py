@@ -1,11 +1,11 @@
 """The fused LSTM's recurrence. Its input projection, which windows share, is a layer before it."""
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.kernel import Array, Site, Workspace, by_isa
 from deltalab.model.lstm import SIGMOID, Lstm
 from deltalab.model.ops import Conv
-from deltalab.targets import Isa
 
 
 class LstmKernel(DotKernel[Lstm]):

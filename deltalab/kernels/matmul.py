@@ -1,9 +1,9 @@
 """The product of two activations, as in attention."""
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import Kernel, Site, by_isa
 from deltalab.model.ops import MatMul
-from deltalab.targets import Isa
 
 
 class MatMulKernel(Kernel[MatMul]):

@@ -1,5 +1,6 @@
 """Max pooling, average pooling and the mean: columns go into totals, one for each channel."""
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import (
     SECOND_AXIS_BYTES,
@@ -10,7 +11,6 @@ from deltalab.kernels.kernel import (
     by_isa,
 )
 from deltalab.model.ops import Across, Pool
-from deltalab.targets import Isa
 
 
 class _Pooling(Kernel[Pool]):

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.conv import ConvKernel
 from deltalab.kernels.dot import halves, in_patch_order, starting_sums
 from deltalab.kernels.filter import Ending, Form, word_table
 from deltalab.kernels.kernel import Site, Workspace
 from deltalab.model.ops import Across, Conv
-from deltalab.targets import Isa
 
 TAPS_IN_A_ROUND = 15  # with more, slide.S's code would outgrow a cache of 1 KB
 LEAST_SAVED_MACS = 512  # in each column, to be worth a routine without the taps in the padding

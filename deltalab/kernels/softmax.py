@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import Kernel, Site, by_isa
 from deltalab.model.ops import Softmax
-from deltalab.targets import Isa
 
 
 def exponentials(site: Site, name: str, op: Softmax) -> tuple[str, int]:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.filter import Ending, Form, rows_of, word_table
 from deltalab.kernels.kernel import Site
 from deltalab.model.ops import Weighted
-from deltalab.targets import Isa
 
 MOST_POSITIONS = 5
 MOST_CHANNELS = 400  # a strip's eleven pixels lie within a 12-bit offset

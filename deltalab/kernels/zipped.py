@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.dot import in_patch_order
 from deltalab.kernels.filter import Ending, Form, rows_of, word_table
 from deltalab.kernels.kernel import Site, Workspace
 from deltalab.model.ops import Across
-from deltalab.targets import Isa
 
 MOST_TAPS = 13
 LARGEST_OFFSET = 4095

@@ -1,1 +1,1 @@
-"""Step 1: what a model is, and its integer arithmetic."""
+"""What a model is, and its integer arithmetic."""

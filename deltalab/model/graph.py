@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from deltalab.errors import Refused
+from deltalab.model.metadata import Metadata
 from deltalab.model.ops import Op, Softmax
 
 
@@ -76,6 +77,7 @@ class Model:
     output: Quantisation
     origin: Origin
     notes: tuple[str, ...] = ()  # what the user should know about the file
+    metadata: Metadata = field(default_factory=Metadata)
 
     @property
     def window(self) -> int:

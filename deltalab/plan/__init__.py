@@ -1,1 +1,1 @@
-"""Step 3: which columns are computed when, and where they are kept."""
+"""Which columns are computed when, and where they are kept."""

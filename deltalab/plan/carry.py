@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab.errors import Refused
+from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.lstm import Lstm
 from deltalab.model.window import run_layer, windows_of
-from deltalab.plan.geometry import geometry_of
-from deltalab.plan.rewrite import ancestors
+from deltalab.plan.equivalents import ancestors
 
 CARRIED_NOTE = (
     "The LSTM's state is carried from window to window. That is a different function from the "

@@ -3,9 +3,9 @@
 import functools
 from collections import defaultdict
 
+from deltalab.cores import Isa
 from deltalab.kernels.kernel import Kernel, by_isa
 from deltalab.plan.plan import Action, Plan, Run
-from deltalab.targets import Isa
 
 SCHEDULE = "schedule"  # what a profile calls the work outside the layers
 

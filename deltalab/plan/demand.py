@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltalab.model.geometry import Geometry, is_fold
 from deltalab.model.graph import Model, Read
-from deltalab.plan.geometry import Geometry, is_fold
 from deltalab.plan.plan import Action, Fold, Folding, Ring
 
 # How badly a column is needed: not at all, for a decision, or in every period.

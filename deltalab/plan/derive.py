@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from deltalab.cores import Target
 from deltalab.kernels import kernels_for
 from deltalab.kernels.kernel import Kernel, Steady
+from deltalab.model.geometry import geometry_of, is_fold
 from deltalab.model.graph import Model
 from deltalab.plan.cost import cycles_of
 from deltalab.plan.demand import demand_of
-from deltalab.plan.geometry import geometry_of, is_fold
+from deltalab.plan.equivalents import simplified, with_block_maxima, with_twin
 from deltalab.plan.plan import Action, Folding, Plan, Run, Store, Strategy
-from deltalab.plan.rewrite import simplified, with_block_maxima, with_twin
 from deltalab.plan.schedule import schedule, with_edges_joined
 from deltalab.plan.stores import stores_of
-from deltalab.targets import Target
 
 MAX_RUNS = 140  # each is a call in flash; a deep model may have four times its fewest
 

@@ -5,14 +5,14 @@ import math
 from dataclasses import dataclass
 
 from deltalab.errors import Refused
+from deltalab.model.geometry import Geometry, geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.ops import Gather
 from deltalab.plan.cost import estimate_cycles
-from deltalab.plan.geometry import Geometry, geometry_of
+from deltalab.plan.equivalents import TWIN
 from deltalab.plan.plan import Action, Folding, Plan
-from deltalab.plan.rewrite import TWIN
 from deltalab.plan.search import make_plan
-from deltalab.rewrites.unpadding import without_padding
+from deltalab.rewrite.unpadding import without_padding
 
 _UNPAD = "deltalab unpad MODEL --out NEW.tflite"
 

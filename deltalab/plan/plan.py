@@ -16,9 +16,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from deltalab.cores import Target
 from deltalab.kernels.kernel import FoldKernel, Kernel
 from deltalab.model.graph import Model
-from deltalab.targets import Target
 
 # The deepest chain of calls, without what the kernels add. It leaves room above the most that GCC
 # and Clang were seen to use on any core, with optimisation on.

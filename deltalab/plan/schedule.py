@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from deltalab.model.geometry import Geometry
 from deltalab.model.graph import Model
 from deltalab.plan.demand import ALWAYS, Demand
-from deltalab.plan.geometry import Geometry
 from deltalab.plan.plan import Action, Run
 
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from deltalab.cores import M4, Target, target_of
 from deltalab.errors import Refused, whole_number
+from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.derive import Request, plans_of
-from deltalab.plan.geometry import geometry_of
+from deltalab.plan.equivalents import simplified, sliding_folds
 from deltalab.plan.plan import Folding, Plan, Strategy, Variant
-from deltalab.plan.rewrite import simplified, sliding_folds
-from deltalab.targets import M4, Target, target_of
 
 VARIANTS = tuple(Variant)
 MAX_STRIDE = 100_000

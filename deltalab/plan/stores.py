@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltalab.model.geometry import Geometry
 from deltalab.model.graph import Model
 from deltalab.plan.demand import Demand
-from deltalab.plan.geometry import Geometry
 from deltalab.plan.plan import Action, Ring, Run, Store
 
 

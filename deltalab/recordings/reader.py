@@ -12,12 +12,12 @@ import numpy as np
 
 from deltalab import limits
 from deltalab.errors import Refused
+from deltalab.formats.unpacking import Source
+from deltalab.lower.tables import rounded
 from deltalab.model.graph import Model
 from deltalab.recordings.arrays import json_sheet, npy_sheet, wav_sheet
 from deltalab.recordings.sheet import BLOCK_CELLS, Sheet
 from deltalab.recordings.text import TextSheet, text_sheet
-from deltalab.tflite.tables import rounded
-from deltalab.tflite.unpacking import Source
 
 Columns = Sequence[str | int] | None
 MUCH_CLIPPING = 0.05

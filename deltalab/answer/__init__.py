@@ -1,0 +1,1 @@
+"""The answer and its next steps, as text, HTML and JSON."""

@@ -1,0 +1,63 @@
+"""The options that several commands share, and a setting as the command line spells it."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import deltalab as dl
+from deltalab.answer import typed
+from deltalab.errors import Command, Setting
+from deltalab.examples import path_of
+
+Arguments = argparse.Namespace
+Add = Callable[..., Any]  # adds an argument to one command
+_COMMANDS = {"convert": "deltalab convert FILE --calibrate RECORDING --out NEW.tflite"}
+
+
+def as_flag(setting: Setting) -> str:
+    name, value = setting.name.replace("_", "-"), setting.value
+    if isinstance(setting, Command):
+        return _COMMANDS.get(name, f"deltalab {name}")
+    if value is None or isinstance(value, bool):
+        return f"--no-{name}" if value is False else f"--{name}"
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"--{name} {shlex.quote(text)}"
+
+
+def command(commands: Any, name: str, run: Callable[[Arguments], int] | None, about: str) -> Add:
+    own = commands.add_parser(name, help=about, description=about)
+    own.set_defaults(run=run, carry_state=False)
+    return own.add_argument
+
+
+def add_layout(add: Add) -> None:
+    add("--time-axis", type=int, metavar="A", help="the input's axis that is time")
+    add("--frame-size", type=int, metavar="N", help="values in one sample of a flat input")
+
+
+def add_model(add: Add) -> None:
+    shipped = ", ".join(dl.SHIPPED)
+    add("model", help=f"an int8 .tflite file, also as C or zipped, or one of {shipped}")
+    add_layout(add)
+
+
+def add_plan(add: Add) -> None:
+    add_model(add)
+    add("--stride", type=int, default=1, metavar="N", help="samples between decisions")
+    add("--carry-state", action="store_true", help="never restart a recurrence: another function")
+    add("--ram-budget", type=typed.size, metavar="BYTES", help="for state, scratch and stack")
+
+
+def model_of(arguments: Arguments, path: str) -> dl.Model:
+    if path in dl.SHIPPED and not Path(path).exists():
+        path = str(path_of(path))
+    model = dl.load(path, arguments.time_axis, arguments.frame_size)
+    return dl.carry_state(model) if arguments.carry_state else model
+
+
+def say(*notes: object) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)

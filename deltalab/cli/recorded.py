@@ -1,0 +1,96 @@
+"""The commands that read a recording: run, convert and unpad."""
+
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import deltalab as dl
+from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
+from deltalab.engines.compiled import run_in_blocks
+from deltalab.examples import path_of
+from deltalab.recordings.reader import open_recording
+
+
+def add_commands(commands: Any) -> None:
+    run = command(commands, "run", _run, "one CSV row for each decision on a recording")
+    convert = command(commands, "convert", _convert, "quantise a float or ONNX model to int8")
+    unpad = command(commands, "unpad", _unpad, "another model, with real samples for padding")
+    add_plan(run)
+    convert("model", help="a float or hybrid .tflite file, or an .onnx file")
+    add_layout(convert)
+    add_model(unpad)
+    run("recording", help="CSV, text, .npy, WAV or Edge Impulse's JSON, in the model's real units")
+    for add in (run, unpad):
+        add(
+            "--quantised", action="store_true", help="the values are the model's int8 bytes already"
+        )
+    for add in (run, convert, unpad):
+        add("--columns", type=_split, metavar="A,B,C", help="names, or positions counting from 0")
+    convert("--calibrate", required=True, nargs="+", metavar="RECORDING", help="typical input")
+    unpad("--recording", help="compare the two models' decisions on this")
+    unpad("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
+    unpad("--classes", type=_split, metavar="A,B,C", help="the labels, in the outputs' order")
+    unpad("--stride", type=int, metavar="N", help="for the cycles; default: the layers' own")
+    for add in (convert, unpad):
+        add("--out", required=True, type=Path, metavar="NEW.tflite")
+
+
+def _split(names: str) -> list[str] | None:
+    return names.split(",") if names else None
+
+
+def _run(a: Arguments) -> int:
+    plan = dl.make_plan(model_of(a, a.model), a.stride, a.ram_budget)
+    recording = open_recording(a.recording, plan.model, a.columns)
+    signal, decision = recording.signal(plan.model, a.quantised), 0
+    say(*plan.model.notes, recording)
+    outputs = (f"output_{n}" for n in range(plan.model.output_size))
+    print("decision,first_sample,top", *outputs, sep=",")
+    cells = np.array([b",%d" % byte for byte in np.arange(256).astype(np.int8)])
+    for rows in run_in_blocks(plan, signal):
+        for top, row in zip(rows.argmax(axis=1).tolist(), cells[rows], strict=True):
+            text = row.tobytes().replace(b"\0", b"").decode()
+            sys.stdout.write(f"{decision},{decision * plan.stride},{top}{text}\n")
+            decision += 1
+    return 0
+
+
+def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> None:
+    """Writes the whole file or nothing, and never over an input."""
+    if out.exists() and any(each and Path(each).exists() and out.samefile(each) for each in inputs):
+        raise dl.Refused(f"{str(out)!r} is an input: give --out a new name.")
+    if out.exists() and not out.is_file():
+        raise dl.Refused(f"{str(out)!r} is no ordinary file: give --out a file's name.")
+    try:
+        with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+            model.save(Path(folder, out.name))
+            Path(folder, out.name).replace(out)
+    except OSError as error:
+        raise dl.Refused(f"Cannot write {str(out)!r}: {error.strerror}.") from None
+
+
+def _convert(a: Arguments) -> int:
+    found = dl.convert(a.model, a.calibrate, a.columns, a.time_axis, a.frame_size)
+    _save(found.model, a.out, [a.model, *a.calibrate, *found.side_files])
+    print(found, f"Wrote {a.out}.", sep="\n")
+    return 0
+
+
+def _unpad(a: Arguments) -> int:
+    model, signal, labels = model_of(a, a.model), None, None
+    notes: list[object] = [*model.notes]
+    if a.recording is not None:
+        recording = open_recording(a.recording, model, a.columns, a.labels)
+        signal, labels = recording.signal(model, a.quantised), recording.labels()
+        notes.append(recording)
+    elif a.labels or a.columns or a.classes or a.quantised:
+        raise dl.Refused("Labels and columns are those of a recording: give --recording too.")
+    found = dl.unpad(model, signal, labels, a.classes, a.stride)
+    _save(found.model, a.out, [a.model, a.recording, *map(path_of, dl.SHIPPED)])
+    say(*notes)
+    print(found, f"Wrote {a.out}.", sep="\n")
+    return 0

@@ -1,0 +1,1 @@
+"""A .tflite graph becomes a model."""

@@ -1,0 +1,147 @@
+"""From an operator's scales to its op, with tflite-micro's mix of float32 and double."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from deltalab.formats.flatfile import Tensor
+from deltalab.lower.tables import checked, rounded
+from deltalab.model.fixedpoint import Requantiser, Scale
+from deltalab.model.lstm import Lstm
+from deltalab.model.ops import Add, Binary, Conv, Extremum, MatMul, Mul, Prelu
+
+# NONE, RELU, RELU_N1_TO_1 and RELU6, by their codes in the schema.
+_FUSED = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+_FUSED_TANH = 4
+
+
+def requantiser(scale: Scale, target: Tensor, options: dict[str, Any]) -> Requantiser:
+    code = options.get("FusedActivationFunction", 0)
+    if code not in _FUSED:
+        raise ValueError("its fused activation is not supported")
+    bounds = target.zero_point + rounded(np.array(_FUSED[code], np.float32) / target.scale)
+    return Requantiser(scale, target.zero_point, *np.clip(bounds, -128, 127).tolist())
+
+
+def weighted_scale(
+    rows: np.ndarray, bias: np.ndarray, source: Tensor, weights: Tensor, real: float
+) -> tuple[Scale, np.ndarray]:
+    """The scale and the bias, for a row of weights for each channel and an output scale `real`."""
+    if weights.zero_points.any() or len(weights.scales) not in (1, len(rows)):
+        raise ValueError("its weights are not symmetric with one scale, or one for each channel")
+    product = float(source.scale) * weights.scales.astype(np.float64)
+    scale, rows = Scale.of(product / real), rows.reshape(len(rows), -1).astype(np.int64)
+    # A dead channel gives one value whatever it reads, though its bias may be at int32's limit.
+    dead = (scale.multiplier == 0) | (~rows.any(axis=1) & (scale.shift < 0))
+    if (dead := dead & (np.abs(bias) >= 2**30)).any():
+        # Four times that value, scaled by a quarter, is the same and safe in every kernel.
+        bias = np.where(dead, 4 * np.clip(scale(bias), -(2**16), 2**16), bias)
+        multiplier = np.where(dead & (scale.multiplier > 0), 2**30, scale.multiplier)
+        scale = Scale(multiplier, np.where(dead, -1, scale.shift))
+    middle = bias - (source.zero_point + 0.5) * rows.sum(axis=1)
+    return checked(scale, np.abs(middle) + 128 * np.abs(rows).sum(axis=1)), bias
+
+
+def mean_scale(source: Tensor, target: Tensor, count: int, divide: bool) -> Scale:
+    scale = Scale.of(float(source.scale) / float(target.scale))
+    if divide:
+        bits = min(count.bit_length() - 1, 31 + int(scale.shift[0]))
+        scale = Scale((scale.multiplier << bits) // count, scale.shift - bits)
+        # Keras's layer norm takes the mean of a difference from the mean, at a tiny scale. Should
+        # that overflow in the left shift, it wraps as it does in tflite-micro.
+        if 0 < scale.shift[0] < 31 and scale.multiplier[0] < 2**31 - 256 and count < 2**22:
+            return scale
+    return checked(scale, 255 * count)
+
+
+def binary(
+    kind: str, a: Tensor, b: Tensor, target: Tensor, options: dict[str, Any], swapped: bool
+) -> Binary:
+    """The op of `a kind b`, or with `swapped` that of `b kind a`."""
+    if kind in ("MAXIMUM", "MINIMUM"):
+        return Extremum(kind == "MAXIMUM")
+    # SUB works out its factors in float32, and the others in double.
+    real = np.float32 if kind == "SUB" else np.float64
+    first, second, out = real(a.scale), real(b.scale), real(target.scale)
+    zero_points = (a.zero_point, b.zero_point)
+
+    def output(factor: Any, largest: Any) -> Requantiser:
+        return requantiser(checked(Scale.of(factor), largest), target, options)
+
+    if kind == "MUL":
+        return Mul(output(first * second / out, 255**2), zero_points=zero_points)
+    if kind == "PRELU":
+        sides = output(first / out, 255), output(first * second / out, 255**2)
+        return Prelu(*sides, zero_points=zero_points)
+    common = 2 * max(first, second)
+    scales = Scale.of(first / common), Scale.of(second / common)
+    if kind == "SQUARED_DIFFERENCE":
+        largest = 128 * sum(
+            max(127 - t.zero_point, 128 + t.zero_point) * float(t.scale) for t in (a, b)
+        )
+        squares = output(common * common / (2**14 * out), (largest / common + 2) ** 2)
+        return Add(scales, squares, squared=True, zero_points=zero_points)
+    signs = (1, 1) if kind == "ADD" else (-1, 1) if swapped else (1, -1)
+    return Add(scales, output(common / (2**20 * out), 2**28), signs, zero_points=zero_points)
+
+
+def matmul(a: Tensor, b: Tensor, target: Tensor, shape: tuple[int, int, int]) -> MatMul:
+    scale = checked(
+        Scale.of(float(a.scale) * float(b.scale) / float(target.scale)), 255 * 256 * shape[2]
+    )
+    return MatMul(shape, (a.zero_point, b.zero_point), Requantiser(scale, target.zero_point))
+
+
+def lstm(inputs: list[Tensor], options: dict[str, Any]) -> tuple[Conv, Lstm]:
+    """The input projection and the recurrence of UNIDIRECTIONAL_SEQUENCE_LSTM."""
+    extras = [inputs[at] for at in (9, 10, 11, 16, 17, *range(20, len(inputs)))]
+    if inputs[1].type == "none" or any(tensor.type != "none" for tensor in extras):
+        raise ValueError("peepholes, projections, layer norm and coupled gates are not supported")
+    if options.get("FusedActivationFunction") != _FUSED_TANH:
+        raise ValueError("only the tanh activation is supported")
+    if any(len(weights.scales) > 1 for weights in inputs[1:9]):
+        raise ValueError(
+            "its weights have a scale for each channel, which tflite-micro's LSTM loads and then "
+            "gets wrong; they need one scale for each tensor"
+        )
+    hidden, cell = inputs[18:20]
+
+    def gates(source: Tensor, weights: list[Tensor], biases: list[np.ndarray]) -> Conv:
+        rows = [constant_data(each, "int8") for each in weights]
+        multipliers, shifts, safe_biases = [], [], []
+        for own, tensor, bias in zip(rows, weights, biases, strict=True):
+            scale, bias = weighted_scale(own, bias.astype(np.int64), source, tensor, 2**-12)
+            multipliers.append(np.broadcast_to(scale.multiplier, len(own)))
+            shifts.append(np.broadcast_to(scale.shift, len(own)))
+            safe_biases.append(bias)
+        scale = Scale(np.concatenate(multipliers), np.concatenate(shifts))
+        output = Requantiser(scale, 0, -(2**15), 2**15 - 1)
+        matrix = np.stack(rows).reshape(-1, 1, 1, rows[0].shape[1])
+        return Conv(matrix, np.stack(safe_biases).ravel(), source.zero_point, output)
+
+    biases = [constant_data(each, "int32") for each in inputs[12:16]]
+    projection = gates(inputs[0], inputs[1:5], biases)
+    recurrent = gates(hidden, inputs[5:9], [0 * bias for bias in biases])
+    if len(recurrent.weights) != 4 * recurrent.weights.shape[-1]:
+        raise ValueError("its recurrent weights are not square")
+    cell_scale, clip = float(cell.scale), options.get("CellClip", 0)
+    cell_shift = round(math.log2(cell_scale)) + 12
+    if not -14 <= cell_shift <= 14:
+        raise ValueError("its cell state's scale is out of range")
+    return projection, Lstm(
+        recurrent,
+        forget_scale=Scale.of(2**-15),
+        input_scale=checked(Scale.of(2**-30 / cell_scale), 2**30),
+        hidden=Requantiser(
+            checked(Scale.of(2**-30 / float(hidden.scale)), 2**30), hidden.zero_point
+        ),
+        cell_shift=cell_shift,
+        cell_clip=int(min(clip / cell_scale, 32767)) if clip > 0 else None,
+    )
+
+
+def constant_data(tensor: Tensor, kind: str) -> np.ndarray:
+    if tensor.data is None or tensor.type != kind:
+        raise ValueError(f"its weights or bias are not constant {kind}")
+    return tensor.data

@@ -1,0 +1,88 @@
+"""Finds which of the input's axes is time."""
+
+import math
+
+from deltalab import limits
+from deltalab.errors import Refused, whole_number
+from deltalab.formats.flatfile import Graph
+
+_RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE", "QUANTIZE")
+
+
+def _long_axes(shape: tuple[int, ...]) -> list[int]:
+    return [axis for axis, size in enumerate(shape) if size > 1]
+
+
+def _is_one_step(graph: Graph, size: int) -> bool:
+    """Whether a fused LSTM takes a single step for an input that has no axis for time."""
+    lstms = [op for op in graph.operators if op.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM"]
+    shapes = [graph.tensors[at].shape for op in lstms for at in op.inputs[:1]]
+    one_vector = graph.tensors[graph.inputs[0]].shape[-1] == size
+    slides = any(op.kind.endswith("2D") for op in graph.operators)
+    return one_vector and not slides and bool(shapes) and shapes[0][:2] == (1, 1)
+
+
+def _about_time(own: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
+    """`own` is the input's shape, and `shape` its form after the leading reshapes."""
+    size, window = math.prod(shape), shape[axis]
+    counted = own if len(_long_axes(own)) > 1 else shape  # what --time-axis refers to
+    others = [
+        f"--time-axis {other} gives {counted[other]} samples of {size // counted[other]}"
+        for other in _long_axes(counted)
+        if (other != axis if counted == shape else counted[other] != window)
+    ]
+    if not others:
+        others = [f"--frame-size N gives samples of N values, and {size} a single sample"]
+    form = list(shape) if shape == own else f"{list(own)} as {list(shape)}"
+    if counted != shape and counted[first := _long_axes(counted)[0]] == window:
+        form, axis = list(own), first
+    return (
+        f"Time is taken to be axis {axis} of {form}: {window} samples of {size // window}. "
+        f"Otherwise, {'; '.join(others)}."
+    )
+
+
+def time_in(
+    graph: Graph, time_axis: int | None, frame_size: int | None
+) -> tuple[tuple[int, ...], int, list[str]]:
+    """A shape for the input, its time axis, and a note on that unless the user chose it."""
+    tensor = graph.inputs[0]
+    shape = reshaped = graph.tensors[tensor].shape
+    size, notes = math.prod(shape), []
+    if not shape or min(shape) < 1:
+        raise Refused(f"The input's shape is {list(shape)}: export it with a fixed window length.")
+    for op in graph.operators:
+        if op.kind in _RESHAPES and op.inputs[:1] == (tensor,) and op.outputs:
+            tensor = op.outputs[0]
+            new = graph.tensors[tensor].shape
+            if math.prod(new) == size and min(new, default=0) > 0 and len(_long_axes(new)) > 1:
+                reshaped = new
+    if frame_size is not None:
+        if time_axis is not None or size % whole_number("frame size", frame_size, size):
+            raise Refused(
+                f"Give either a time axis, or a frame size that divides the input's {size} values."
+            )
+        if len(axes := _long_axes(reshaped)) > 1 and frame_size % (size // reshaped[axes[0]]):
+            raise Refused(
+                f"A frame size of {frame_size} cuts through a sample: the model takes "
+                f"{list(reshaped)}, with {size // reshaped[axes[0]]} values in each. Leave the "
+                "frame size out, or give a time axis instead."
+            )
+        shape, axis = (size // frame_size, int(frame_size)), 0
+    elif time_axis is not None:
+        shape = shape if len(_long_axes(shape)) > 1 else reshaped
+        if not isinstance(time_axis, int) or not -len(shape) <= time_axis < len(shape):
+            raise Refused(f"The input of shape {list(shape)} has no axis {time_axis!r}.")
+        axis = time_axis % len(shape)
+    elif _is_one_step(graph, size):
+        shape, axis = (1, size), 0
+        notes.append(f"The LSTM takes one step, so the window is one sample of {size} values.")
+    else:
+        own, shape, axis = shape, reshaped, (_long_axes(reshaped) or [0])[0]
+        notes.append(_about_time(own, shape, axis))
+    if shape[axis] > limits.WINDOW:
+        raise Refused(
+            f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "
+            "shorter one, or give --frame-size if a sample has several values."
+        )
+    return shape, axis, notes

@@ -1,0 +1,80 @@
+"""Says what is wrong with a file that is not a windowed int8 model, and what to do about it."""
+
+import numpy as np
+
+from deltalab.errors import Refused
+from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Graph
+from deltalab.formats.unpacking import CONVERT
+from deltalab.lower.lowering import LOWERINGS
+from deltalab.lower.moves import MOVES, SHAPE_MATHS
+from deltalab.lower.tables import FLOAT_TABLES
+
+REQUANTISE = f"export the float model, and on that {CONVERT}"
+_STATEFUL = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"}
+_WAYS_OUT = {
+    "WHILE": "export the recurrence with a fixed batch size of 1, or with unroll=True",
+    "CUSTOM 'TFLM_DECODE'": "give the file from before its weights were compressed (LUT)",
+    "CUSTOM 'ethos-u'": "give the file from before Vela compiled it",
+    "GELU": "tflite-micro lacks it too, so train with another activation, such as swish",
+}
+
+
+def is_int8(content: bytes) -> bool:
+    try:
+        _screen_types(flatfile.read(content))
+    except Refused:
+        return False
+    return True
+
+
+def screen_graph(graph: Graph) -> None:
+    screen_operators(graph)
+    _screen_types(graph)
+    for number, tensor in enumerate(graph.tensors):
+        usable = np.isfinite(tensor.scales) & (tensor.scales >= 0)
+        least = 0 if tensor.type == "uint8" else -128
+        zero_points = (tensor.zero_points >= least) & (tensor.zero_points <= least + 255)
+        if tensor.type in ("int8", "uint8") and not (usable.all() and zero_points.all()):
+            raise Refused(f"Tensor {number} has an impossible scale or zero point: {REQUANTISE}.")
+
+
+def screen_operators(graph: Graph) -> None:
+    kinds = [op.kind for op in graph.operators]
+    if stateful := sorted(_STATEFUL.intersection(kinds)):
+        raise Refused(
+            f"The model already streams: it keeps its own state ({stateful[0]}), so it has no "
+            "window to slide. Run it as it is, or export its non-streaming form."
+        )
+    for ends, what in ((graph.inputs, "input"), (graph.outputs, "output")):
+        if len(ends) != 1:
+            raise Refused(
+                f"The model has {len(ends)} {what}s, and deltalab takes one: concatenate them "
+                f"along the channels, or export one {what} only."
+            )
+    for number, kind in enumerate(kinds):
+        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE"}:
+            way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")
+            raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
+
+
+def _screen_types(graph: Graph) -> None:
+    tensors = graph.tensors
+    for number, op in enumerate(graph.operators):
+        ends = [tensors[at].type for at in op.inputs[:1] + op.outputs[:1]]
+        computes = op.kind in LOWERINGS and op.kind != "QUANTIZE"
+        if "int16" in ends or ("uint8" in ends and computes):
+            raise Refused(
+                f"The model has {'int16' if 'int16' in ends else 'uint8'} activations (operator "
+                f"{number}, {op.kind}), and deltalab takes int8: {REQUANTISE}."
+            )
+        if computes and op.kind not in FLOAT_TABLES and "float32" in ends:
+            way_out = CONVERT
+            if any(tensor.type == "int8" and tensor.data is None for tensor in tensors):
+                what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
+                way_out = REQUANTISE
+            elif any(tensor.type == "int8" for tensor in tensors):
+                what = "hybrid, with int8 weights but float activations"
+            else:
+                what = "a float model"
+            raise Refused(f"The model is {what}, and parity needs int8 throughout: {way_out}.")

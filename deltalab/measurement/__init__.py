@@ -1,0 +1,1 @@
+"""A case, its emulated figures, and what they mean on a device."""

@@ -1,0 +1,1 @@
+"""Figures, and the few widgets that move them."""

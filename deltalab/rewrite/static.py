@@ -1,0 +1,76 @@
+"""The same function in a plainer graph: fixed shapes, and dilation as a convolution's option."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from deltalab.errors import Refused
+from deltalab.formats import flatfile
+from deltalab.formats.editor import RESHAPES, Editor
+from deltalab.formats.flatfile import VALID, Graph
+from deltalab.lower.quirks import with_signed_ends
+from deltalab.lower.tables import TABLES
+from deltalab.lower.walk import Walk
+from deltalab.model.graph import Origin
+
+
+def static_graph(origin: Origin) -> Graph:
+    graph = flatfile.read(origin.content)
+    walk = Walk(with_signed_ends(graph), origin.input_shape, origin.time_axis)
+    walk.run()
+    tensors = list(graph.tensors)
+    for at, shape in walk.shapes.items():
+        data = walk.integers[at].astype(tensors[at].type) if at in walk.integers else None
+        tensors[at] = replace(tensors[at], shape=shape, data=data)
+    needed, operators = set(graph.outputs), []
+    for op in reversed(graph.operators):
+        if needed.intersection(op.outputs) and op.outputs[0] not in walk.integers:
+            needed.update(op.inputs[:1] if op.kind in RESHAPES else op.inputs)
+            operators.append(op)
+    return _without_batches(replace(graph, tensors=tensors, operators=operators[::-1]))
+
+
+def _without_batches(graph: Graph) -> Graph:
+    """SPACE_TO_BATCH_ND becomes a pad, and BATCH_TO_SPACE_ND a crop."""
+    out, new = Editor(graph), dict[int, int]()
+    blocks: dict[int, list[int]] = {}  # of the tensors that lie between the two
+    for op in graph.operators:
+        inputs, target = [new.get(at, at) for at in op.inputs], op.outputs[0]
+        shapes, block = [out.shape(at) for at in op.outputs], blocks.get(op.inputs[0])
+        if op.kind in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
+            sizes, amounts = (np.asarray(graph.tensors[at].data) for at in op.inputs[1:])
+            amounts = np.pad(amounts, [(1, len(shapes[0]) - 1 - len(amounts)), (0, 0)])
+        if op.kind == "SPACE_TO_BATCH_ND" and shapes[0][0] == sizes.prod():
+            new[target], blocks[target] = out.pad(inputs[0], amounts), sizes.tolist()
+            continue
+        if block and op.kind == "BATCH_TO_SPACE_ND":
+            ends = zip(amounts[:, 0].tolist(), shapes[0], strict=True)
+            new[target] = out.crop(inputs[0], dict(enumerate(range(a, a + n) for a, n in ends)))
+            continue
+        if block:
+            dilates = op.kind.endswith("CONV_2D") and op.options["Padding"] == VALID
+            if not (dilates or op.kind in (*RESHAPES, *TABLES)) or shapes[0][0] != math.prod(block):
+                raise Refused(
+                    f"{op.kind} follows SPACE_TO_BATCH_ND: export the model with a batch size of 1."
+                )
+            factors = _factors(block, out.shape(op.inputs[0]) if dilates else shapes[0])
+            shapes, blocks[target] = [(1, *np.multiply(shapes[0][1:], factors).tolist())], block
+            if dilates:
+                dilations = {
+                    f"Dilation{a}Factor": n for a, n in zip("HW", factors[:2], strict=True)
+                }
+                op = replace(op, options=op.options | dilations)
+        made = (
+            [out.reshape(inputs[0], shapes[0])]
+            if op.kind in RESHAPES
+            else out.copy(op, inputs, *shapes)
+        )
+        new.update(zip(op.outputs, made, strict=True))
+    return out.graph(graph.inputs[0], new.get(graph.outputs[0], graph.outputs[0]))
+
+
+def _factors(block: list[int], shape: tuple[int, ...]) -> list[int]:
+    """The dilation of each axis after the batch. A 1-D layer's time may be an image's width."""
+    on_width = len(block) == 1 and len(shape) == 4 and shape[1] == 1
+    return [*[1] * on_width, *block, *[1] * len(shape)][: len(shape) - 1]

@@ -1,1 +1,0 @@
-"""Step 8: tables, figures and controls."""

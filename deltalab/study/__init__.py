@@ -1,1 +1,0 @@
-"""Step 7: questions put to the engines: parity, cycles, RAM, energy."""

@@ -1,0 +1,1 @@
+"""Parity, the self-test, and an export that has passed its check."""

@@ -1,0 +1,115 @@
+"""An export's self-test: firmware/templates/self_test.c, with the checksum that it must find."""
+
+import contextlib
+import warnings
+from string import Template
+
+import numpy as np
+
+from deltalab.assets import FIRMWARE
+from deltalab.codegen.source import MARK
+from deltalab.engines.compiled import logits_offset
+from deltalab.engines.decisions import Decisions
+from deltalab.engines.tflm import Unavailable, run_tflm
+from deltalab.model.graph import Model
+from deltalab.model.window import run_layers, work_of
+from deltalab.plan.carry import run_over_stream
+from deltalab.plan.plan import Plan
+from deltalab.verify.board import fingerprint
+from deltalab.verify.parity import WORK, decisions_of
+
+SEEDS = range(0, 4 << 20, 1 << 20)  # tried in turn, until the decisions differ
+BOARD_WORK = 2 * 10**7  # MACs: a second or so
+
+
+def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, str]:
+    """An export's files, with one more, and its declarations in the header."""
+    model = plan.source
+    on_board = plan.macs_per_decision + 50 * plan.stride * model.frame_size
+    affordable = min(WORK // work_of(model), BOARD_WORK // on_board)
+    timed = 2 ** (min(max(8, affordable), 256).bit_length() - 1)  # so that the C divides by a shift
+    ends = model.window + plan.stride * np.arange(timed + 1)
+    for seed in SEEDS:
+        rows, reference = _expected_rows(plan, ends, seed)
+        if (rows != rows[0]).any():
+            break
+    else:
+        warnings.warn(
+            "The outputs never change in the self-test, so it proves little.", stacklevel=3
+        )
+    places = [logits_offset(plan, int(end)) if model.logits is not None else 0 for end in ends]
+    period = next(n for n in range(1, len(places) + 1) if places[n:] == places[:-n])
+    fields = {
+        "name": name,
+        "NAME": name.upper(),
+        "mark": MARK,
+        "timed": timed,
+        "stretch": _stretch(model),
+        "logits": rows.shape[1] - model.output_size,
+        "seed": seed,
+        "expected": _checksum(rows, ends),
+        "reference": reference,
+        "places": ", ".join(map(str, places[:period])),
+        "fingerprint": fingerprint(plan),
+        "stride": plan.stride,
+    }
+    source, declarations = (
+        Template((FIRMWARE / "templates" / template).read_text()).substitute(fields)
+        for template in ("self_test.c", "self_test.h")
+    )
+    head, *tail = files[f"{name}.h"].rpartition("#ifdef __cplusplus")
+    header = "".join([head, declarations, *tail])
+    return files | {f"{name}.h": header, f"{name}_self_test.c": source}
+
+
+def _expected_rows(plan: Plan, ends: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
+    """For each decision, its output and then its last column of logits; and whose they are."""
+    model, reference = plan.source, "deltalab's NumPy reference"
+    if model.carries_state:
+        signal = _signal(model, np.arange(ends[-1]), seed)
+        found = decisions_of(model, run_over_stream(model, signal, plan.stride))
+    else:
+        windows = _signal(model, ends[:, None] + np.arange(-model.window, 0), seed)
+        found = decisions_of(model, run_layers(model, windows))
+        with contextlib.suppress(Unavailable):
+            oracle, reference = run_tflm(model, windows), "tflite-micro"
+            found = Decisions(
+                oracle.outputs, found.logits if oracle.logits is None else oracle.logits
+            )
+    if model.logits is None or found.logits is None:
+        return found.outputs, reference
+    last_column = found.logits[:, -model.layers[model.logits].features :]
+    return np.hstack([found.outputs, last_column]), reference
+
+
+def _stretch(model: Model) -> int:
+    return max(2, min(model.window // 2, 64))
+
+
+def _mix(x):  # type: ignore[no-untyped-def]  # for numbers and arrays alike
+    x = x & 0xFFFFFFFF
+    x = (x ^ x >> 16) * 0x9E3779B1 & 0xFFFFFFFF
+    x = (x ^ x >> 15) * 0x85EBCA6B & 0xFFFFFFFF
+    return x ^ x >> 13
+
+
+def _signal(model: Model, samples: np.ndarray, seed: int) -> np.ndarray:
+    """The frames that the C's signal_at gives."""
+    sample = samples[..., None].astype(np.int64)
+    stretch = _mix(seed + sample // _stretch(model))
+    own = _mix(stretch + np.arange(model.frame_size))
+    phase = (sample * (1 + (own >> 8 & 255) // (1 + (own >> 16 & 15))) + own) & 255
+    wave = np.minimum(phase, 255 - phase) - 64
+    noise = (_mix(own + sample) & 127) - 64
+    swing = np.trunc((2 * wave + noise) * (1 << (stretch & 3)) / 8)
+    centre = np.where(stretch & 4, model.input.zero_point, 0) + (own >> 26) - 32
+    return np.clip(centre + swing, -128, 127).astype(np.int8)
+
+
+def _checksum(rows: np.ndarray, ends: np.ndarray) -> int:
+    total = 0
+    for row, end in zip(rows.view(np.uint8).tolist(), ends.tolist(), strict=True):
+        total += end - 1
+        for byte in row:
+            total = _mix(total + 1 + byte)
+    return total
