@@ -1,22 +1,27 @@
 """Trains the four shipped models, and cuts the shipped recordings.
 
-pip install tensorflow seglearn
+pip install . tensorflow seglearn
 python data/train.py
 """
 
 import csv
 import importlib.util
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from deltalab.formats import flatfile
+from deltalab.model.metadata import Metadata
+
 HERE = Path(__file__).parent
 WINDOW, RATE = 128, 50
 UNSEEN_SUBJECTS = (3, 6, 9)
 RECORDING_SECONDS = 15  # of each exercise
+UNITS = ("g", "g", "g", "rad/s", "rad/s", "rad/s")
 EPOCHS = 40
 
 
@@ -112,6 +117,7 @@ def main() -> None:
     (x, y), (test_x, test_y) = windows(watch, unseen=False), windows(watch, unseen=True)
     keras.utils.set_random_seed(0)
     examples = x[np.random.default_rng(0).choice(len(x), 500, replace=False)]
+    metadata = Metadata(RATE, tuple(watch["X_labels"]), UNITS, tuple(watch["y_labels"]))
     accuracy = {}
     for name, layers in architectures().items():
         classes = keras.layers.Dense(len(watch["y_labels"]), activation="softmax")
@@ -121,10 +127,10 @@ def main() -> None:
         model.compile(keras.optimizers.AdamW(rate, 0.05), "sparse_categorical_crossentropy")
         model.fit(x, y, batch_size=64, epochs=EPOCHS, verbose=0)
         content = to_int8(network(layers, batch=1), examples)
+        content = flatfile.write(replace(flatfile.read(content), metadata=metadata))
         (HERE / "models" / f"{name}.tflite").write_bytes(content)
         accuracy[name] = round(int8_accuracy(content, test_x, test_y), 3)
     about = {
-        "classes": list(watch["y_labels"]),
         "unseen_subjects": UNSEEN_SUBJECTS,
         "unseen_windows": len(test_y),
         "accuracy": accuracy,

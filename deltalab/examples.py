@@ -1,7 +1,6 @@
 """The models and the recording that come with deltalab."""
 
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +51,7 @@ def resized(name: str, window: int = 128, channels: int = 32) -> Model:
 
 def exercises() -> list[str]:
     """The names of the shipped models' classes."""
-    return json.loads((DATA / "models" / "about.json").read_text())["classes"]
+    return list(shipped().metadata.classes)
 
 
 def workout(model: Model | None = None) -> np.ndarray:

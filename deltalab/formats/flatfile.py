@@ -14,11 +14,13 @@ import tflite
 
 from deltalab import limits
 from deltalab.errors import Refused
+from deltalab.model.metadata import Metadata
 
 # What reading a damaged file can raise.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 MAX_RANK = 8
 SAME, VALID = tflite.Padding.SAME, tflite.Padding.VALID
+_METADATA = "deltalab"  # the name of its entry
 _STORED = ("bool", "int8", "int32", "int64", "float16", "float32")
 
 
@@ -71,6 +73,7 @@ class Graph:
     outputs: tuple[int, ...]
     weights_outside: bool = False  # they lay behind the flatbuffer
     description: str = ""
+    metadata: Metadata = field(default_factory=Metadata)
 
 
 def read(content: bytes) -> Graph:
@@ -78,7 +81,7 @@ def read(content: bytes) -> Graph:
     try:
         model = tflite.Model.GetRootAsModel(content, 0)
         graph = model.Subgraphs(0)
-        if b"COMPRESSION_METADATA" in content and _is_compressed(model):
+        if _entry(model, content, "COMPRESSION_METADATA") is not None:
             raise Refused(
                 "The model's weights are compressed into look-up tables (LUT), which deltalab "
                 "does not read: give the .tflite file from before the compression step."
@@ -101,16 +104,21 @@ def read(content: bytes) -> Graph:
         buffers = (model.Buffers(graph.Tensors(at).Buffer()) for at in used - {-1})
         outside = any(buffer.Offset() > 1 for buffer in buffers)
         description = (model.Description() or b"").decode(errors="replace")
+        metadata = Metadata.from_json(_entry(model, content, _METADATA) or b"{}")
     except Refused:
         raise
     except DAMAGE:
         raise Refused("The .tflite file is truncated or corrupted: export it again.") from None
-    return Graph(tensors, operators, inputs, outputs, outside, description)
+    return Graph(tensors, operators, inputs, outputs, outside, description, metadata)
 
 
-def _is_compressed(model: Any) -> bool:
-    names = (model.Metadata(at).Name() for at in range(model.MetadataLength()))
-    return b"COMPRESSION_METADATA" in names
+def _entry(model: Any, content: bytes, name: str) -> bytes | None:
+    """The file's metadata of that name."""
+    if name.encode() in content:
+        for entry in map(model.Metadata, range(model.MetadataLength())):
+            if entry.Name() == name.encode():
+                return _vector(model.Buffers(entry.Buffer()), "Data", np.uint8).tobytes()
+    return None
 
 
 def _vector(table: Any, name: str, dtype: type) -> np.ndarray:
@@ -255,13 +263,18 @@ def write(graph: Graph) -> bytes:
         Outputs=numbers(graph.outputs),
     )
     described = {"Description": out.CreateString(graph.description)} if graph.description else {}
+    buffers = [None, *(t.data for t in graph.tensors)]
+    if graph.metadata != Metadata():
+        entry = table("Metadata", Name=out.CreateString(_METADATA), Buffer=len(buffers))
+        described["Metadata"] = tables(int, [entry])
+        buffers.append(np.frombuffer(graph.metadata.to_json(), np.uint8))
     model = table(
         "Model",
         **described,
         Version=3,
         OperatorCodes=tables(code, kinds),
         Subgraphs=tables(int, [main]),
-        Buffers=tables(buffer, [None, *(t.data for t in graph.tensors)]),
+        Buffers=tables(buffer, buffers),
     )
     out.Finish(model, b"TFL3")
     return bytes(out.Output())

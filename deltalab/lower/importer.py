@@ -1,6 +1,8 @@
 """Turns a .tflite file into a Model."""
 
+import math
 import re
+from dataclasses import replace
 
 from deltalab.formats import flatfile
 from deltalab.formats.unpacking import Source, read_file, unpack
@@ -47,4 +49,9 @@ def load(
     origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle)
     ends = walk.quantisation(graph.inputs[0]), walk.quantisation(graph.outputs[0])
     notes += disagreements + about_time
-    return Model(name or stem, walk.network.finish(output), *ends, origin, tuple(notes))
+    metadata = graph.metadata
+    if metadata.loss:
+        notes.append(metadata.loss)
+    if metadata.channels and len(metadata.channels) != math.prod(shape) // shape[axis]:
+        metadata = replace(metadata, sample_rate=None, channels=(), units=())  # another layout's
+    return Model(name or stem, walk.network.finish(output), *ends, origin, tuple(notes), metadata)

@@ -1,6 +1,9 @@
 """What a model says of its signal and its outputs. It is kept as JSON in the .tflite file."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
+
+from deltalab.errors import Refused, check_number
 
 
 @dataclass(frozen=True)
@@ -11,3 +14,27 @@ class Metadata:
     channels: tuple[str, ...] = ()
     units: tuple[str, ...] = ()  # of each channel
     classes: tuple[str, ...] = ()
+    loss: str = ""  # how far it is from the model that it was made of, where that was accepted
+
+    def to_json(self) -> bytes:
+        return json.dumps({key: value for key, value in asdict(self).items() if value}).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Metadata":
+        try:
+            said = json.loads(content)
+            rate, loss = said.get("sample_rate"), said.get("loss", "")
+            channels, units, classes = (said.get(key, []) for key in _LISTS)
+            if rate is not None:
+                check_number("sample rate", rate)
+            if not all(isinstance(text, str) for text in [loss] + channels + units + classes):  # noqa: RUF005
+                raise TypeError
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise Refused(
+                "The model's metadata named deltalab is damaged: it is a JSON object with a "
+                f"sample_rate in Hz, and lists of names for {', '.join(_LISTS)}."
+            ) from None
+        return cls(rate, tuple(channels), tuple(units), tuple(classes), loss)
+
+
+_LISTS = ("channels", "units", "classes")

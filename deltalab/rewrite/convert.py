@@ -5,7 +5,7 @@ import importlib.util
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +95,7 @@ def convert(
     notes.append(f"The input, {list(own)}, is taken as {window} samples of {frame}{along}.")
     notes += map(repr, opened)
 
+    metadata = graph.metadata
     if original:
         if frame_size is not None:  # the axis of that length, or else the one to cut into samples
             longest = int(np.argmax(original.shape))
@@ -111,9 +112,10 @@ def convert(
     if original:
         _check_translation(original.output(unseen[0], axis), expected[0])
     int8_file = litert.quantise(float_file, seen.reshape(-1, *input_shape))
-    model = load(int8_file, name=name or f"{stem}_int8")
+    graph = flatfile.read(int8_file)
     with contextlib.suppress(Refused):  # tflite-micro needs the shapes of an open batch size fixed
-        model = load(flatfile.write(static_graph(model.origin)), name=model.name)
+        graph = static_graph(load(int8_file).origin)
+    model = load(flatfile.write(replace(graph, metadata=metadata)), name=name or f"{stem}_int8")
 
     windows = quantise(unseen.reshape(-1, frame), model).reshape(unseen.shape)
     got = real_outputs(model, windows).reshape(expected.shape)

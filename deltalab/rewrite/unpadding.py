@@ -41,7 +41,8 @@ def without_padding(model: Model) -> Widened | None:
     if not padded:
         return None
     before, after = -needs[start].start, needs[start].stop - model.window
-    new = replace(_written(graph, rules, times, needs), description=UNPADDED.format(before, after))
+    new = _written(graph, rules, times, needs)
+    new = replace(new, description=UNPADDED.format(before, after), metadata=model.metadata)
     layout = {"frame_size": model.frame_size} if outer == 1 else {"time_axis": origin.time_axis}
     return Widened(
         load(flatfile.write(new), name=f"{model.name}_unpadded", **layout), before, after
