@@ -9,14 +9,14 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 from deltalab import builder
 from deltalab.answer.report import report
 from deltalab.answer.unpad import unpad
+from deltalab.cores.devices import devices
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused
 from deltalab.examples import SHIPPED, shipped, workout
 from deltalab.lower.importer import load
 from deltalab.measurement.cmsis import Baseline, measure_cmsis, recorded_cmsis
-from deltalab.measurement.devices import devices
 from deltalab.measurement.energy import Assumptions
-from deltalab.measurement.functions import time_function
+from deltalab.measurement.functions import compile_c, time_function
 from deltalab.measurement.measure import measure
 from deltalab.measurement.sweep import sweep
 from deltalab.measurement.verdict import judge
@@ -39,6 +39,7 @@ __all__ = [
     "builder",
     "carry_state",
     "check_parity",
+    "compile_c",
     "convert",
     "devices",
     "export",

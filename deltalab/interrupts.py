@@ -1,9 +1,14 @@
-"""Keeps Ctrl-C out of a stretch of code that it would leave half done."""
+"""Stopping cleanly: no step left half done, and no child process left running."""
 
 import contextlib
 import signal
+import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+stopping = threading.Event()  # once set, work in every thread ends at its next step
+_children: set[subprocess.Popen] = set()
 
 
 @contextlib.contextmanager
@@ -23,3 +28,33 @@ def held_back(*kinds: signal.Signals) -> Iterator[None]:
             signal.signal(kind, handler)
         for number in held:
             signal.raise_signal(number)
+
+
+def terminate(number: int, _: object) -> None:
+    """A signal's handler. The stack unwinds, so that temporary folders are removed."""
+    stopping.set()
+    for child in list(_children):
+        child.kill()
+    raise SystemExit(128 + number)
+
+
+def check_not_stopping() -> None:
+    if stopping.is_set():
+        raise KeyboardInterrupt
+
+
+def run_child(
+    arguments: Sequence[str], given: bytes = b"", **options: Any
+) -> subprocess.CompletedProcess[bytes]:
+    """Like subprocess.run, but `terminate` ends it from any thread."""
+    pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(arguments, **pipes, **options) as child:
+        _children.add(child)
+        try:
+            check_not_stopping()
+            out, errors = child.communicate(given)
+        finally:
+            child.kill()
+            _children.remove(child)
+    check_not_stopping()
+    return subprocess.CompletedProcess(arguments, child.returncode, out, errors)

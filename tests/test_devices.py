@@ -7,9 +7,9 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.answer.verdict import verdict_page
-from deltalab.emulate.flash import Misses
+from deltalab.cores.devices import Device
+from deltalab.cores.flash import Misses
 from deltalab.emulate.meter import Work
-from deltalab.measurement.devices import Device
 
 PART = Device("part", "M4", 10, 8, 16, wait_states=2, run_ua_per_mhz=100, sleep_ua=5)
 SMALL = b.build([b.conv(8, 3, padding="same"), b.global_mean(), b.dense(3)], window=32, frame=2)

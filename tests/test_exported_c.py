@@ -157,7 +157,7 @@ def test_the_state_repeats_so_that_nothing_can_overflow(name, budget):
     rounds = np.lcm.reduce([s.ring.size for own in emulated.plan.stores for s in own])
     start = emulated.machine.read(emulated.state, emulated.plan.state_bytes)
     for _ in range(rounds):
-        emulated.push(np.full(6, 127, np.int8))
+        emulated.push(np.full((1, 6), 127, np.int8))
     assert emulated.machine.read(emulated.state, emulated.plan.state_bytes) == start
 
 
@@ -175,7 +175,9 @@ def test_the_same_input_gives_the_same_bytes_and_names_stay_out(tmp_path):
     assert contents(tmp_path / "0") == contents(tmp_path / "1")
 
 
-@pytest.mark.parametrize("name", ["", "1st", "a-b", "a b", "int", "../up", "x;", "é", "a\n"])
+@pytest.mark.parametrize(
+    "name", ["", "dl", "DL", "1st", "a-b", "a b", "int", "../up", "x;", "é", "a\n"]
+)
 def test_the_name_is_a_c_identifier(name, tmp_path):
     with pytest.raises(dl.Refused, match="C identifier"):
         export(dl.make_plan(dl.shipped()), tmp_path / "out", name)

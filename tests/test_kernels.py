@@ -246,16 +246,16 @@ def test_the_estimate_is_close_for_other_peoples_models(path, core):
 
 def test_room_in_a_budget_goes_to_weights_where_flash_is_slow():
     model, device = dl.shipped(), dl.devices()["STM32L476RG"]
-    plain = dl.make_plan(model, 1, 20_000)
-    assert plain.ram_bytes == dl.make_plan(model, 1, target=device.target).ram_bytes
+    plain = dl.make_plan(model, 1, 20_000, device=replace(device, wait_states=0))
+    assert plain.ram_bytes == dl.make_plan(model, 1, device=device).ram_bytes
     cycles = [dl.judge(measure_plan(plain, M4), device).estimated_cycles]
     for budget, names in (
         (10_000, ["conv_3"]),
         (20_000, ["conv_1", "conv_2", "conv_3", "dense_1"]),
     ):
-        plan = dl.make_plan(model, 1, budget, target=device.target)
+        plan = dl.make_plan(model, 1, budget, device=device)
         assert [k.layer.name for k in plan.kernels.values() if k.resident] == names
-        measured = measure_plan(plan, device.target)
+        measured = measure_plan(plan, M4)
         assert measured.ram_bytes <= plan.ram_bytes <= budget
         cycles.append(dl.judge(measured, device).estimated_cycles)
     assert cycles == sorted(cycles, reverse=True)

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from support import COMPILERS, assert_parity, floor_macs
 
@@ -76,13 +74,13 @@ def test_a_budget_that_is_too_small_names_the_smallest_that_fits():
     model = dl.shipped("watch_same")
     with pytest.raises(dl.Refused, match="smallest budget") as refusal:
         dl.make_plan(model, 1, 500)
-    least = int(re.search(r"is (\d+) B", str(refusal.value))[1])
+    least = refusal.value.settings[0].value
     assert dl.measure(model, 1, least).ram_bytes <= least
     with pytest.raises(dl.Refused):
         dl.make_plan(model, 1, least - 1)
 
 
-@pytest.mark.parametrize("value", [0, -1, 1.5, float("nan"), "8", True, 10**30])
+@pytest.mark.parametrize("value", [0, -1, 1.5, float("nan"), "lots", True, 10**30])
 def test_strides_and_budgets_are_positive_whole_numbers(value):
     with pytest.raises(dl.Refused, match="stride"):
         dl.make_plan(dl.shipped(), value)

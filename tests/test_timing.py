@@ -6,12 +6,13 @@ import weakref
 
 import numpy as np
 import pytest
+from support import COMPILERS
 
 import deltalab as dl
+from deltalab.cores.devices import Device
 from deltalab.emulate import toolchain, tracer
 from deltalab.emulate.machine import Fault, Machine
 from deltalab.emulate.meter import Meter
-from deltalab.measurement.devices import Device
 
 SEQUENCES = {
     "nothing": "",
@@ -36,6 +37,9 @@ SEQUENCES = {
     "zero": "cbz r0, 1f; nop; 1:",
     "spill": "vmov s0, r1; vmov r2, s0",
     "float": "vadd.f32 s0, s0, s0",
+    "floats": "vmov.f32 s1, #2.0; vfma.f32 s0, s1, s1; vdiv.f32 s0, s0, s1; vcmp.f32 s0, s1; "
+    "vmrs APSR_nzcv, fpscr",
+    "barrier": "dmb",
     "crooked": "adds r0, #1; ldrd r2, r3, [r0]",
     "wild": "movs r0, #8; ldr r0, [r0]",
     "endless": "1: b 1b",
@@ -94,6 +98,7 @@ def elf():
         ("M33", "loop", 12, 1 + 5 + 4 * 2 + 0 + 1, 0),
         ("M33", "paired", 8, 1 + 2 * 2 + 1 + 0 + 1, 0),
         ("M4", "spill", 3, 2 + 3, 1),
+        ("M4", "floats", 6, 1 + 3 + 14 + 1 + 1 + 3, 1),
         ("M3", "long", 3, 5 + 2 + 3, 3),
         ("M0+", "loads", 4, 3 * 2 + 2, 0),
         ("M0+", "stores", 4, 1 + 2 + 2 + 2, 0),
@@ -114,7 +119,7 @@ def test_hand_counted_sequences(elf, core, name, instructions, cycles, stalls):
         ("M0+", "folded", "lacks this IT"),
         ("M0+", "zero", "lacks this CBZ"),
         ("M0+", "divide", "UDIV|fault"),
-        ("M4", "float", "No timing entry for VADD"),
+        ("M4", "barrier", "No timing entry for DMB"),
         ("M4", "crooked", "unaligned LDRD"),
         ("M4", "wild", "fault"),
         ("M4", "endless", "runaway loop"),
@@ -186,11 +191,13 @@ def test_ctrl_c_during_a_run_is_not_lost(elf, monkeypatch):
 
 def test_a_machine_that_is_done_with_is_freed(elf):
     machine = Machine(elf)
-    machine.trace("loop")
-    cpu = weakref.ref(machine.cpu)
-    del machine
-    gc.collect()
-    assert cpu() is None
+    meter, cpu = Meter(machine), weakref.ref(machine.cpu)
+    meter.add(machine.trace("loop"))
+    gc.disable()
+    del machine, meter
+    alive = cpu()
+    gc.enable()
+    assert alive is None
 
 
 def test_arguments_and_painted_stack(elf):
@@ -215,5 +222,23 @@ def test_the_harness_runs_after_constants_of_any_size(size):
         void model_init(void) {{}}
         int model_push(int at) {{ return ((const volatile char *)table)[at]; }}"""
     machine = Machine(toolchain.cross_compile({"model.c": source}, "M0+"), "M0+")
-    assert machine.symbols["push_repeatedly"] % 4 < 2
-    assert machine.call("push_repeatedly", 0, 0, 0, 1) == 7
+    assert machine.symbols["push_frames"] % 4 < 2
+    assert machine.call("push_frames", machine.allocate(np.uint32([0, 0, 0, 1, 0]).tobytes())) == 7
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_users_float_function_is_compiled_run_and_timed(compiler):
+    source = """int energy(const float *x, int count) {
+        float sum = 0;
+        while (count--) sum += x[count] > 0 ? x[count] * x[count] : 1;
+        return -(int)(sum / x[2]);
+    }"""
+    values = np.float32([-1, 3, 2, 4]).tobytes()
+    hard, soft = (
+        dl.time_function(dl.compile_c(source, core, compiler), "energy", values, 4, core=core)
+        for core in ("M4", "M3")
+    )
+    assert hard.result == soft.result == -15
+    assert hard.by_kind["float divide"] == 14 and hard.cycles < soft.cycles / 4
+    with pytest.raises(dl.Refused, match=r"cell\.c:1:\d+: error"):
+        dl.compile_c("int f() { return x; }", compiler=compiler)

@@ -12,11 +12,10 @@ import pytest
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab import cli, limits
-from deltalab.answer import typed
+from deltalab import cli, limits, typed
 from deltalab.answer.answer import Answer, per_window
 from deltalab.answer.pages import headline
-from deltalab.measurement.devices import DEFAULT_DEVICE
+from deltalab.cores.devices import DEFAULT_DEVICE
 from deltalab.plots.download import Download
 from deltalab.plots.your_model import your_model
 from deltalab.verify.board import fingerprint

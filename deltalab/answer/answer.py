@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from deltalab.answer.report import Report
+from deltalab.cores.devices import Device
 from deltalab.errors import Refused
 from deltalab.measurement.cmsis import recorded_cmsis
-from deltalab.measurement.devices import Device
 from deltalab.measurement.jobs import in_parallel
 from deltalab.measurement.measure import Measurement, measure
 from deltalab.measurement.verdict import Verdict, judge

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from deltalab.answer.remedies import with_remedies
+from deltalab.cores.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.emulate import toolchain
 from deltalab.measurement.cmsis import Baseline, recorded_cmsis
-from deltalab.measurement.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.measurement.energy import Assumptions
 from deltalab.measurement.measure import Measurement, measure_plan
 from deltalab.measurement.verdict import CAVEAT, Verdict, judge

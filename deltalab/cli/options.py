@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import deltalab as dl
-from deltalab.answer import typed
+from deltalab import typed
 from deltalab.errors import Command, Setting
 from deltalab.examples import path_of
 

@@ -6,15 +6,16 @@ from dataclasses import asdict
 from typing import Any
 
 import deltalab as dl
-from deltalab.answer import tables, typed
+from deltalab import typed
+from deltalab.answer import tables
 from deltalab.answer.answer import Answer, start_per_window
 from deltalab.answer.page import Page
 from deltalab.answer.pages import evidence, headline
 from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
 from deltalab.cores import TARGETS
+from deltalab.cores.devices import DEFAULT_DEVICE, device_named
 from deltalab.emulate.toolchain import COMPILERS
 from deltalab.measurement.benchmark import benchmark
-from deltalab.measurement.devices import DEFAULT_DEVICE, device_named
 
 
 def add_commands(commands: Any) -> None:
@@ -56,7 +57,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _plan(a: Arguments) -> dl.Plan:
-    target = device_named(a.device).target
+    target = device_named(a.device).core
     return dl.make_plan(model_of(a, a.model), a.stride, a.ram_budget, target=target)
 
 

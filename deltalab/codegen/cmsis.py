@@ -117,7 +117,7 @@ class Calls:
                 f"{op.input_zero}, (dl_factor){text.factor(op.output.scale)}, "
                 f"(dl_range){text.clamp_range(op.output)}, {self.out});"
             )
-        elif isinstance(op, Add) and op.signs == (1, 1) and plain:
+        elif isinstance(op, Add) and op.signs == (1, 1) and not op.squared and plain:
             self._add(op)
         elif isinstance(op, Softmax) and plain:
             address = self._input(layer.reads[0], own_padding=False)[0]

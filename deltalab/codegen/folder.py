@@ -4,12 +4,13 @@ import contextlib
 import os
 import shutil
 import signal
+import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from deltalab.codegen.source import MARK
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.interrupts import held_back
 
 _OPTIONAL = "_dsp.S", "_self_test.c"  # an earlier export may have these, and the new one not
@@ -18,22 +19,38 @@ _OPTIONAL = "_dsp.S", "_self_test.c"  # an earlier export may have these, and th
 def replace_export(files: Mapping[str, str], folder: Path, name: str) -> list[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for file in files:
-            if os.path.lexists(folder / file) and not _is_ours(folder / file, name):
-                raise Refused(
-                    f"{str(folder / file)!r} is not from an export of {name}, so it stays: move "
-                    "it, or choose another folder or --name."
-                )
-        possible = {*files, *(name + ending for ending in _OPTIONAL)}
-        earlier = {file for file in possible if _is_ours(folder / file, name)}
-        with (
-            held_back(signal.SIGINT, signal.SIGTERM),
-            tempfile.TemporaryDirectory(".part", ".deltalab-", folder) as staging,
-        ):
-            _swap_in(files, earlier, folder, Path(staging))
+        with _alone_in(folder):
+            for file in files:
+                if os.path.lexists(folder / file) and not _is_ours(folder / file, name):
+                    raise Refused(
+                        f"{str(folder / file)!r} is not from an export of {name}, so it stays: "
+                        "move it, or choose another folder or ",
+                        Setting("name"),
+                        ".",
+                    )
+            possible = {*files, *(name + ending for ending in _OPTIONAL)}
+            earlier = {file for file in possible if _is_ours(folder / file, name)}
+            with (
+                held_back(signal.SIGINT, signal.SIGTERM),
+                tempfile.TemporaryDirectory(".part", ".deltalab-", folder) as staging,
+            ):
+                _swap_in(files, earlier, folder, Path(staging))
     except OSError as error:
         raise Refused(f"Cannot write to {str(folder)!r}: {error.strerror}.") from None
     return [folder / file for file in files]
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Another export into the folder waits. Windows cannot lock a folder."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
 
 
 def write_files(files: Mapping[str, str], folder: Path) -> None:

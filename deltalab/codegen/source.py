@@ -18,7 +18,7 @@ MARK = "Written by deltalab; a new export replaces this file."
 _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 _RESERVED = """auto break case char const continue default do double else enum extern float for
     goto if inline int long register restrict return short signed sizeof static struct switch
-    typedef union unsigned void volatile while stdbool stddef stdint""".split()  # noqa: SIM905
+    typedef union unsigned void volatile while stdbool stddef stdint dl DL Dl dL""".split()  # noqa: SIM905
 _REMARKS = {
     "sample": "the next sample's place in the window",
     "wait": "periods until a decision",
@@ -34,7 +34,8 @@ def generate(plan: Plan, name: str = "model") -> dict[str, str]:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name) or name in _RESERVED:
         raise Refused(
             f"The name {name!r} is not a free C identifier: use up to 64 letters, digits and "
-            "underscores, not starting with a digit, and no keyword or standard header."
+            "underscores, not starting with a digit, and no keyword or standard header, "
+            "nor dl, which is the kernels' prefix."
         )
     constants = Constants(name)
     headers = {"base.h", *(kernel.header for kernel in plan.kernels.values())}

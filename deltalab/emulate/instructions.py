@@ -26,7 +26,9 @@ _KINDS = {
     Kind.DSP_MULTIPLY: """smlabb smlabt smlatb smlatt smlad smladx smlalbb smlalbt smlaltb smlaltt
         smlald smlaldx smlawb smlawt smlsd smlsdx smlsld smlsldx smmla smmlar smmls smmlsr smmul
         smmulr smuad smuadx smulbb smulbt smultb smultt smulwb smulwt smusd smusdx umaal""",
-    Kind.FLOAT_MOVE: "vmov",
+    Kind.FLOAT: "vabs vadd vcmp vcmpe vcvt vcvtb vcvtr vcvtt vmov vmrs vmsr vmul vneg vnmul vsub",
+    Kind.FLOAT_MULTIPLY_ADD: "vfma vfms vfnma vfnms vmla vmls vnmla vnmls",
+    Kind.FLOAT_DIVIDE: "vdiv vsqrt",
     Kind.LOAD: "ldr ldrb ldrh ldrsb ldrsh vldr",
     Kind.STORE: "str strb strh vstr",
     Kind.LOAD_MULTIPLE: "ldm ldmdb pop ldrd vldmia vldmdb vpop",
@@ -85,8 +87,9 @@ def decode(code: bytes) -> Instruction:
     if found is None:
         return Instruction(f"0x{code.hex()}", len(code), None)
     name = found.insn_name()
-    name = found.mnemonic.removesuffix(".w") if name == "hint" else name
-    kind = _KIND_OF.get(name)
+    if name in ("hint", "fmstat", "fconsts"):  # Capstone's own names for several
+        name = found.mnemonic.partition(".")[0][:4]
+    kind = None if ".f64" in found.mnemonic else _KIND_OF.get(name)
     registers = [found.reg_name(x.reg) for x in found.operands if x.type == arm.ARM_OP_REG]
     common = Instruction(
         name,

@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import io
+import mmap
 import signal
 
 import unicorn
@@ -15,7 +16,7 @@ from deltalab.emulate import timing
 from deltalab.emulate.instructions import Instruction, split
 from deltalab.emulate.tracer import Trace, Tracer
 from deltalab.errors import Refused
-from deltalab.interrupts import held_back
+from deltalab.interrupts import check_not_stopping, held_back
 
 PAGE = 4096
 STACK_BYTES = 2**20
@@ -24,6 +25,7 @@ HEAP = 0x60000000  # for arguments
 SRAM = 0x20000000  # below it, what cannot be written is flash
 RETURN = 0x1FFFF000
 PAINT = 0xA5
+TRANSLATION_BYTES = 2**26  # Unicorn would otherwise reserve a gigabyte for each CPU
 _DATA = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE  # a store to executable memory is slow
 _ARGUMENTS = [getattr(arm_const, f"UC_ARM_REG_R{n}") for n in range(4)]
 
@@ -46,10 +48,13 @@ class Machine:
         origin: int | None = None,
     ) -> None:
         self.core = target_of(core)
+        # Unicorn ends the whole process if it finds no room, where this raises an OSError.
+        mmap.mmap(-1, 2 * TRANSLATION_BYTES).close()
         # UC_MODE_MCLASS would silently force a Cortex-M33.
         self.cpu = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
         model = self.core.cpu.removesuffix("plus").upper().replace("-", "_")
         self.cpu.ctl_set_cpu_model(getattr(arm_const, f"UC_CPU_ARM_{model}"))
+        self.cpu.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)  # type: ignore[attr-defined]
         self.symbols: dict[str, int] = {}
         self._functions: list[tuple[int, str]] = []
         try:
@@ -151,8 +156,9 @@ class Machine:
         cpu.reg_write(arm_const.UC_ARM_REG_SP, stack)
         cpu.reg_write(arm_const.UC_ARM_REG_LR, RETURN | 1)
         self.tracer.start(limit, keep)
+        check_not_stopping()
         try:
-            with held_back(signal.SIGINT):  # the tracer's callbacks would swallow it
+            with held_back(signal.SIGINT, signal.SIGTERM):  # the tracer's callbacks swallow them
                 cpu.emu_start(entry | 1, RETURN)
             problem = f"No return: a runaway loop of {limit:,} instructions, or a sleep,"
         except unicorn.UcError as error:
@@ -164,7 +170,12 @@ class Machine:
             raise self.fault(f"An unaligned {next(split(self.read(at, 4))).name.upper()}", at)
         if (stopped := cpu.reg_read(arm_const.UC_ARM_REG_PC)) != RETURN:
             raise self.fault(f"{problem} during the call", stopped)
-        return cpu.reg_read(arm_const.UC_ARM_REG_R0)
+        return self.result
+
+    @property
+    def result(self) -> int:
+        """What the last call returned, as an int32."""
+        return (self.cpu.reg_read(arm_const.UC_ARM_REG_R0) + 2**31) % 2**32 - 2**31
 
     def trace(self, function: str | int, *arguments: int, limit: int = 10**9) -> Trace:
         self.tracer.watch_addresses()

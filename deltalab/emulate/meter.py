@@ -1,6 +1,7 @@
 """Turns traces into cycles: in all, by function, by kind of instruction and by address."""
 
 import functools
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltalab.cores.flash import Flash, Misses
 from deltalab.emulate import timing
-from deltalab.emulate.flash import Flash, Misses
 from deltalab.emulate.instructions import disassemble
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.tracer import Trace
@@ -30,6 +31,7 @@ class Tally:
     by_owner: Counter[str] = field(default_factory=Counter)
     by_kind: Counter[str] = field(default_factory=Counter)
     device_cycles: float | None = None  # the estimate, if a device was named
+    result: int = 0  # what the function returned, as an int32
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ class Meter:
     def __init__(self, machine: Machine, owners: Mapping[str, str] | None = None) -> None:
         self.machine, self.owners = machine, owners
         self._visits = Counter[tuple[str, Visit]]()
-        self._costs = functools.cache(self._costs_of)
-        self._owner = functools.cache(self._owner_of)
+        own = weakref.proxy(self)  # a cycle would keep the machine until the collector next runs
+        self._costs = functools.cache(functools.partial(Meter._costs_of, own))
+        self._owner = functools.cache(functools.partial(Meter._owner_of, own))
         self._all = self._worst = _Sums()
 
     def add(self, trace: Trace, times: int = 1) -> int:

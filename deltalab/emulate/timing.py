@@ -6,7 +6,7 @@ from deltalab.emulate.instructions import Instruction
 
 def has(target: Target, instruction: Instruction) -> bool:
     name = instruction.name
-    if name[0] == "v" and Kind.FLOAT_MOVE not in target.cycles:
+    if name[0] == "v" and Kind.FLOAT not in target.cycles:
         return False
     thumb1 = (instruction.size == 2 and name[:2] != "cb") or name in ("bl", "mrs", "msr")
     return instruction.kind in target.cycles and (target.isa is not Isa.THUMB1 or thumb1)

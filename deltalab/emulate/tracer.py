@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import weakref
 from ctypes import c_bool, c_uint8, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
@@ -11,9 +12,10 @@ from unicorn import arm_const
 from unicorn.unicorn_py3.unicorn import uclib
 
 from deltalab.cores import Kind
-from deltalab.emulate.flash import LINES, Misses
+from deltalab.cores.flash import LINES, Misses
 from deltalab.emulate.instructions import decode
 from deltalab.emulate.toolchain import HARNESS, host_library
+from deltalab.interrupts import stopping
 
 SIZES = 16  # of cache: 1 line, 2 lines, and so on
 
@@ -75,9 +77,11 @@ class Tracer:
     """Also stops a program that runs away."""
 
     def __init__(self, cpu: unicorn.Uc, flash: range) -> None:
-        self._cpu, self._log = cpu, _Log(_Drain(self._drain))
+        own = weakref.proxy(self)  # a cycle would keep the CPU until the collector next runs
+        self._cpu, self._log = cpu, _Log(_Drain(functools.partial(Tracer._drain, own)))
+        describe = _Describe(functools.partial(Tracer._describe, own))
         read_register = ctypes.cast(uclib.uc_reg_read, c_void_p)
-        self._bus = _Bus(read_register, _Describe(self._describe), flash.start, len(flash))
+        self._bus = _Bus(read_register, describe, flash.start, len(flash))
         self._nodes: list[np.ndarray] = []
         self._hook(unicorn.UC_HOOK_BLOCK, _hooks().on_block, self._log)
 
@@ -128,7 +132,7 @@ class Tracer:
         if self._keep:
             self._kept.append(self._entries.copy())
         self._left -= int((self._entries & 0xFFFF).sum()) // 4  # no instruction is longer
-        if self._left < 0:
+        if self._left < 0 or stopping.is_set():
             self._cpu.emu_stop()
 
     def _describe(self, at: int, size: int, into: Any) -> None:

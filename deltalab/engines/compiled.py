@@ -1,21 +1,26 @@
 """The generated C as an engine: on an emulated core, or on this computer."""
 
+import contextlib
 import ctypes
 import functools
+import struct
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from deltalab.codegen.source import generate
 from deltalab.cores import Target, target_of
 from deltalab.emulate import toolchain
-from deltalab.emulate.machine import Machine
+from deltalab.emulate.machine import Fault, Machine
 from deltalab.emulate.tracer import Trace
 from deltalab.engines.decisions import Decisions
+from deltalab.errors import Bug
 from deltalab.model.graph import Model
 from deltalab.model.window import work_of
 from deltalab.plan.plan import Plan
+
+AT_ONCE = 256  # samples in one call of the emulator
 
 
 def runaway_limit(model: Model) -> int:
@@ -31,76 +36,98 @@ def logits_offset(plan: Plan, pushed: int) -> int:
     return int(plan.starts(layer, (pushed - 1) // plan.period, last))
 
 
-@functools.lru_cache(maxsize=4)
-def _build(plan: Plan, target: Target, compiler: str) -> bytes:
-    return toolchain.cross_compile(generate(plan), target, compiler)
+@contextlib.contextmanager
+def generated_code() -> Iterator[None]:
+    """C that deltalab wrote must compile and run, whatever the model."""
+    try:
+        yield
+    except (Fault, toolchain.BadSource) as error:
+        raise Bug(f"The generated C failed. {error}") from error
+
+
+@functools.lru_cache(maxsize=8)
+def _build(files: tuple[tuple[str, str], ...], target: Target, compiler: str) -> bytes:
+    return toolchain.cross_compile(dict(files), target, compiler)
 
 
 @functools.lru_cache(maxsize=16)
-def _turn(plan: Plan) -> threading.Lock:
+def _turn(files: tuple[tuple[str, str], ...]) -> threading.Lock:
     """A report checks and measures one plan side by side, and the second waits for the build."""
     return threading.Lock()
 
 
 class Emulated:
-    """A plan's C in Unicorn. The frame and the output lie at odd addresses, as they may."""
+    """A plan's C in Unicorn. The frames and the output lie at odd addresses, as they may."""
 
+    @generated_code()
     def __init__(
         self, plan: Plan, core: str | Target = "M4", compiler: str = "clang", strict: bool = False
     ) -> None:
-        self.plan, target = plan, target_of(core)
-        with _turn(plan):
-            elf = _build(plan, target, compiler)
-        self.machine = Machine(elf, target, strict)
-        self.state = self.machine.symbols["model_instance"]
-        self.frame = self.machine.allocate(bytes(plan.model.frame_size + 1)) + 1
-        self.output = self.machine.allocate(bytes(plan.model.output_size + 1)) + 1
+        self.plan, self.files, target = plan, generate(plan), target_of(core)
+        with _turn(files := tuple(self.files.items())):
+            elf = _build(files, target, compiler)
+        self.machine = machine = Machine(elf, target, strict)
+        self.state, self._job = machine.symbols["model_instance"], machine.allocate(bytes(20))
+        self.frame = machine.allocate(bytes(AT_ONCE * plan.model.frame_size + 8)) + 1
+        self.output = machine.allocate(bytes(plan.model.output_size + 8)) + 1
         self.limit = runaway_limit(plan.model)
 
-    @property
-    def arguments(self) -> tuple[int, int, int]:
-        return self.state, self.frame, self.output
-
+    @generated_code()
     def start(self) -> None:
         self.machine.call("model_init", self.state)
+        self._pushed, self._outputs, self._logits = 0, list[bytes](), list[bytes]()
 
-    def push(self, frame: np.ndarray, times: int = 1) -> bool:
-        """Push a frame `times` times, or until that gives a decision."""
-        self.machine.write(self.frame, frame.tobytes())
-        limit = self.limit + 100 * times
-        return bool(self.machine.call("push_repeatedly", *self.arguments, times, limit=limit))
+    @generated_code()
+    def push(self, frames: np.ndarray, times: int = 1) -> None:
+        """Push [samples, frame size], or a single sample `times` times."""
+        machine, model = self.machine, self.plan.model
+        for first in range(0, len(frames), AT_ONCE):
+            part = frames[first : first + AT_ONCE]
+            left, step = len(part) * times, model.frame_size if times == 1 else 0
+            end, limit = self._pushed + left, self.limit * len(part) + 100 * times
+            machine.write(self.frame, part.tobytes())
+            machine.write(self._job, struct.pack("<5I", *self._arguments, left, step))
+            while self._pushed < end:
+                decided = machine.call("push_frames", self._job, limit=limit)
+                self._pushed = end - struct.unpack("<5I", machine.read(self._job, 20))[3]
+                if decided:
+                    self._keep_decision()
 
+    @property
+    def _arguments(self) -> tuple[int, int, int]:
+        return self.state, self.frame, self.output
+
+    def _keep_decision(self) -> None:
+        model = self.plan.model
+        self._outputs.append(self.machine.read(self.output, model.output_size))
+        if model.logits is not None:
+            at = self.state + logits_offset(self.plan, self._pushed)
+            self._logits.append(self.machine.read(at, model.layers[model.logits].features))
+
+    @generated_code()
     def traced_push(self, frame: np.ndarray) -> Trace:
         self.machine.write(self.frame, frame.tobytes())
-        return self.machine.trace("model_push", *self.arguments, limit=self.limit)
+        return self.machine.trace("model_push", *self._arguments, limit=self.limit)
 
-    def run(
-        self, signal: np.ndarray, only: Container[int] | None = None, gap: int = 0
-    ) -> Decisions:
-        """Start, and push a whole signal. `only` names the decisions to make, as in Stream.
+    def run(self, signal: np.ndarray, only: Iterable[int] | None = None, gap: int = 0) -> Decisions:
+        """Start, and push a signal up to its last decision. `only` names the decisions to make.
 
         After each window come `gap` further samples, which the signal leaves out.
         """
-        plan, machine, model = self.plan, self.machine, self.plan.model
-        wait, outputs, logits = self.state + plan.offset_of("wait"), [], []
+        plan, window, step = self.plan, self.plan.model.window, self.plan.stride - gap
+        wait, done, last = self.state + plan.offset_of("wait"), 0, -1
         self.start()
-        count = 0
-        for frame in signal:
-            if gap and count % plan.stride == model.window:
-                count += gap
-                if self.push(~frame, gap):
-                    outputs.append(machine.read(self.output, model.output_size))
-            count += 1
-            decision = max(0, -((model.window - count) // plan.stride))
-            if only is not None and decision not in only and not any(machine.read(wait, 4)):
-                machine.write(wait, (plan.stride // plan.period).to_bytes(4, "little"))
-            if not self.push(frame):
-                continue
-            outputs.append(machine.read(self.output, model.output_size))
-            if model.logits is not None:
-                at = self.state + logits_offset(plan, count)
-                logits.append(machine.read(at, model.layers[model.logits].features))
-        return Decisions(_rows(outputs), _rows(logits) if logits else None)
+        for decision in range((len(signal) - window) // step + 1) if only is None else sorted(only):
+            (periods,) = struct.unpack("<I", self.machine.read(wait, 4))
+            periods += (decision - last - 1) * plan.stride // plan.period
+            self.machine.write(wait, struct.pack("<I", periods))
+            end = window + decision * step
+            for first in range(done, end, window if gap else end):
+                if gap and first:
+                    self.push(~signal[first : first + 1], gap)
+                self.push(signal[first : first + window if gap else end])
+            done, last = end, decision
+        return Decisions(_rows(self._outputs), _rows(self._logits) if self._logits else None)
 
 
 def _rows(rows: list[bytes]) -> np.ndarray:
@@ -118,7 +145,8 @@ def run_in_blocks(plan: Plan, signal: np.ndarray) -> Iterator[np.ndarray]:
     model, signal = plan.model, np.ascontiguousarray(signal)
     block = np.zeros((2**16 // model.output_size + 1, model.output_size), np.int8)
     state = np.zeros(plan.state_bytes // 4, np.int32)
-    library = toolchain.host_library(generate(plan))
+    with generated_code():
+        library = toolchain.host_library(generate(plan))
     push, at, output = library.model_push, state.ctypes.data, block.ctypes.data
     push.argtypes, push.restype = [ctypes.c_void_p] * 3, ctypes.c_bool
     library.model_init(ctypes.c_void_p(at))

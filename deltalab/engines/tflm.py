@@ -4,7 +4,6 @@ import importlib.util
 import math
 import pickle
 import signal
-import subprocess
 import sys
 import tempfile
 from dataclasses import astuple
@@ -14,6 +13,7 @@ import numpy as np
 
 from deltalab.engines.decisions import Decisions
 from deltalab.formats import flatfile
+from deltalab.interrupts import run_child
 from deltalab.model.graph import Model
 
 _WORKER = Path(__file__).with_name("tflm_worker.py")
@@ -45,7 +45,7 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
         worker = [sys.executable, "-P", str(_WORKER), str(result)]
-        done = subprocess.run(worker, input=pickle.dumps(job), capture_output=True)
+        done = run_child(worker, pickle.dumps(job))
         said = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
         if done.returncode == 1 and said[-1].startswith("RuntimeError"):
             reason = said[-1] if said[0].startswith("Traceback") else said[0]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
+from deltalab.cores.devices import TYPICAL_VOLTS, Device
 from deltalab.errors import Refused, check_number
-from deltalab.measurement.devices import TYPICAL_VOLTS, Device
 
 # MLPerf Tiny's results on an STM32L4R5 work out at 0.28 to 0.44 nJ a cycle, taken here at 1.8 V.
 TYPICAL_UA_PER_MHZ = (156, 244)

@@ -4,10 +4,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from deltalab.cores import Kind, target_of
+from deltalab.cores.devices import Device, chosen
+from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Meter, Tally
 from deltalab.errors import Refused
-from deltalab.measurement.devices import Device, device_named
 
 
 def time_function(
@@ -25,14 +27,23 @@ def time_function(
     the device's, or else the M4. With `origin`, the file is a raw image for that address, whose
     start-up code is run first, and `function` is an address.
     """
-    part = None if device is None else device_named(device)
-    if part and core not in (None, part.core):
-        raise Refused(f"{part.name} has an {part.core}, not an {core}: leave the core out.")
+    part, target = chosen(device, core)
     if not isinstance(elf, bytes) and not Path(elf).is_file():
         raise Refused(f"{str(elf)!r} is not a file: check the path.")
     program = elf if isinstance(elf, bytes) else Path(elf).read_bytes()
-    machine = Machine(program, part.core if part else core or "M4", origin=origin)
+    machine = Machine(program, target, origin=origin)
     values = [machine.allocate(each) if isinstance(each, bytes) else each for each in arguments]
     meter = Meter(machine)
     meter.add(machine.trace(function, *values, limit=limit))
-    return replace(meter.tally(), device_cycles=meter.work().on(part.flash()) if part else None)
+    estimate = meter.work().on(part.flash()) if part else None
+    return replace(meter.tally(), device_cycles=estimate, result=machine.result)
+
+
+def compile_c(source: str, core: str = "M4", compiler: str = "clang") -> bytes:
+    """The ELF of one C file at -O2, for `time_function`. The M4 and the M33 use their FPU."""
+    has_fpu = Kind.FLOAT in target_of(core).cycles
+    flags = toolchain.fpu_flags(compiler, core) if has_fpu else []
+    entry = "\nvoid model_push(void) {}\n"  # which the layout asks for
+    return toolchain.link(
+        {"cell.c": source + entry}, core, compiler, ["cell.c", *flags, "-Wl,--no-gc-sections"]
+    )

@@ -6,8 +6,8 @@ import numpy as np
 
 from deltalab.codegen.layers import step_name
 from deltalab.cores import Target, target_of
+from deltalab.cores.flash import Misses
 from deltalab.emulate import toolchain
-from deltalab.emulate.flash import Misses
 from deltalab.emulate.meter import Line, Meter, Work
 from deltalab.engines.compiled import Emulated
 from deltalab.errors import Refused
@@ -98,7 +98,7 @@ def measure_plan(
         if gap:  # these pushes only count, so one is timed for all
             meter.add(emulated.traced_push(frames[0]), times=gap)
         if gap > 1:
-            emulated.push(frames[0], gap - 1)
+            emulated.push(frames[:1], gap - 1)
         for frame in frames:
             meter.add(emulated.traced_push(frame))
     found = read_out(meter, plan.stride, plan.macs_per_decision, decisions)

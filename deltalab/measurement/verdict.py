@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from deltalab.cores.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.errors import Refused
-from deltalab.measurement.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.measurement.energy import Assumptions, Duty
 from deltalab.measurement.measure import Measurement
 from deltalab.verify.board import BoardResult, read_line

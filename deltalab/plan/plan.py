@@ -17,6 +17,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from deltalab.cores import Target
+from deltalab.cores.devices import Device, usual_device
 from deltalab.kernels.kernel import FoldKernel, Kernel
 from deltalab.model.graph import Model
 
@@ -159,6 +160,11 @@ class Plan:
     folds: dict[int, Fold]
     kernels: dict[int, Kernel]  # for each layer that is computed
     ram_budget: int | None = None
+    device: Device | None = None  # the part that it has to fit, if one was named
+
+    @property
+    def part(self) -> Device:
+        return self.device or usual_device(self.target.name)
 
     @property
     def warmup(self) -> int:

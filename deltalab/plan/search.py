@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from deltalab.cores import M4, Target, target_of
-from deltalab.errors import Refused, whole_number
+from deltalab import typed
+from deltalab.cores import Target
+from deltalab.cores.devices import Device, chosen
+from deltalab.errors import Refused, Setting, whole_number
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.plan.cost import estimate_cycles
@@ -25,36 +27,58 @@ WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise 
 def make_plan(
     model: Model,
     stride: int = 1,
-    ram_budget: int | None = None,
+    ram_budget: int | str | None = None,
     variant: str = Variant.TUNED_DELTA,
-    target: str | Target = M4,
+    target: str | Target | None = None,
+    device: str | Device | None = None,
 ) -> Plan:
     """The plan for one of VARIANTS. Tuned delta takes the fastest that fits `ram_budget` bytes.
 
-    Fastest is on `target`. If that has wait states, the room left in a budget goes to weights.
+    If a `device` is named it fits that too, or else is the smallest, which `export` refuses.
+    Where flash has wait states, the room left in a budget goes to weights.
     """
-    request = _request(model, stride, target)
-    budget = None if ram_budget is None else whole_number("RAM budget", ram_budget, 2**40)
+    part, target = chosen(device, target)
+    request, budget = _request(model, stride, target), budget_of(ram_budget)
     if variant not in VARIANTS:
         raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
+    room = min(budget or math.inf, _room_on(part, model))
     delta = variant == Variant.TUNED_DELTA
     for plan in _front(request) if delta else [_baseline(request, Variant(variant))]:
-        if budget is None:
-            return plan
-        if plan.ram_bytes <= budget:
-            return _with_weights_in_ram(replace(plan, ram_budget=budget), budget)
-    raise Refused(
-        f"No exact plan for {model.name} at stride {stride} fits in {budget} B of RAM: "
-        f"the smallest budget that does is {plan.ram_bytes} B."
-    )
+        if plan.ram_bytes <= room:
+            break
+    if budget and plan.ram_bytes > budget:
+        raise Refused(
+            f"No exact plan for {model.name} at stride {stride} fits in {budget:,} B of RAM: "
+            "the smallest budget that does is ",
+            Setting("ram_budget", plan.ram_bytes),
+            ".",
+        )
+    plan = replace(plan, ram_budget=budget, device=part)
+    return _with_weights_in_ram(plan, int(room)) if budget else plan
 
 
-def plan_front(model: Model, stride: int = 1, target: str | Target = M4) -> list[Plan]:
+def plan_front(
+    model: Model,
+    stride: int = 1,
+    target: str | Target | None = None,
+    device: str | Device | None = None,
+) -> list[Plan]:
     """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
-    return list(_front(_request(model, stride, target)))[::-1]
+    part, target = chosen(device, target)
+    smallest, *others = list(_front(_request(model, stride, target)))[::-1]
+    fitting = [plan for plan in others if plan.ram_bytes <= _room_on(part, model)]
+    return [replace(plan, device=part) for plan in (smallest, *fitting)]
 
 
-def _request(model: Model, stride: int, target: str | Target) -> Request:
+def budget_of(given: int | str | None) -> int | None:
+    return None if given is None else whole_number("RAM budget", typed.size(given), 2**40)
+
+
+def _room_on(part: Device | None, model: Model) -> float:
+    return min(part.ram_bytes - model.output_size, part.bank_bytes) if part else math.inf
+
+
+def _request(model: Model, stride: int, target: Target) -> Request:
     """A carried state takes a step for each of its columns, however rare the decisions are."""
     period = stride = whole_number("stride", stride, MAX_STRIDE)
     if model.carries_state:
@@ -65,7 +89,7 @@ def _request(model: Model, stride: int, target: str | Target) -> Request:
             f"The carried state takes a step every {period} samples, so the stride must be a "
             f"multiple of {period}, not {stride}."
         )
-    return Request(model, target_of(target), stride, period)
+    return Request(model, target, stride, period)
 
 
 def _baseline(request: Request, variant: Variant) -> Plan:
@@ -145,7 +169,7 @@ def _cuts(model: Model) -> list[int]:
 
 def _with_weights_in_ram(plan: Plan, budget: int) -> Plan:
     """Layers whose weights are read most often come first, and of those the largest."""
-    if not (plan.target.wait_states and plan.strategy.tuned):
+    if not (plan.part.flash().wait_states and plan.strategy.tuned):
         return plan
     macs, kernels, room = Counter[int](), dict(plan.kernels), budget - plan.ram_bytes
     for run in plan.runs:

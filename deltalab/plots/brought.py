@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from deltalab.answer import typed
+from deltalab import typed
 from deltalab.answer.unpad import unpad
 from deltalab.errors import Refused
 from deltalab.examples import SHIPPED, shipped

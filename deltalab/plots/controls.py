@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import ipywidgets as widgets
 
-from deltalab import limits
-from deltalab.answer import typed
+from deltalab import limits, typed
 from deltalab.errors import Refused
 
 

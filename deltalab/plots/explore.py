@@ -8,10 +8,10 @@ from deltalab import builder as b
 from deltalab.answer import tables
 from deltalab.answer.page import Page, Problem, Table
 from deltalab.answer.verdict import verdict_page
+from deltalab.cores.devices import DEFAULT_DEVICE, Device, devices
 from deltalab.errors import check_number
 from deltalab.examples import SHIPPED, resized, shipped
 from deltalab.measurement.cmsis import recorded_cmsis
-from deltalab.measurement.devices import DEFAULT_DEVICE, Device, devices
 from deltalab.measurement.energy import Assumptions
 from deltalab.measurement.jobs import in_parallel
 from deltalab.measurement.measure import Measurement, measure

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from deltalab.answer.answer import Answer
 from deltalab.answer.page import Table, cell
 from deltalab.cores import M4
+from deltalab.cores.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.measurement.cmsis import recorded_cmsis
-from deltalab.measurement.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.measurement.jobs import in_parallel
 from deltalab.measurement.measure import Measurement, measure
 from deltalab.measurement.sweep import stride_curves

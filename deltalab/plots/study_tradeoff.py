@@ -8,9 +8,9 @@ from enum import StrEnum
 import numpy as np
 
 from deltalab.answer.labels import Classes, class_numbers
+from deltalab.cores.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.errors import Refused, check_number, whole_number
 from deltalab.measurement.cmsis import recorded_cmsis
-from deltalab.measurement.devices import DEFAULT_DEVICE, Device, device_named
 from deltalab.measurement.energy import Assumptions
 from deltalab.measurement.jobs import in_parallel
 from deltalab.measurement.measure import Measurement, measure

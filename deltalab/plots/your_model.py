@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from deltalab.answer import typed
+from deltalab import typed
 from deltalab.answer.answer import Answer, start_per_window
 from deltalab.answer.page import Page, Problem, Shown
 from deltalab.answer.pages import evidence, headline
 from deltalab.answer.report import report
+from deltalab.cores.devices import DEFAULT_DEVICE, device_named, devices
 from deltalab.errors import Refused, whole_number
 from deltalab.examples import SHIPPED
 from deltalab.formats.unpacking import CONVERT
-from deltalab.measurement.devices import DEFAULT_DEVICE, device_named, devices
 from deltalab.measurement.energy import Assumptions
 from deltalab.model.window import work_of
 from deltalab.plan.search import MAX_STRIDE

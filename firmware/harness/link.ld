@@ -1,5 +1,5 @@
 /* Memory as the emulator lays it out. Nothing starts this program: its functions are called. */
-EXTERN(model_init model_instance push_repeatedly)
+EXTERN(model_init model_push model_instance push_frames)
 
 SECTIONS
 {

@@ -16,8 +16,10 @@ def number(text: str) -> Any:
     return int(float(text)) if float(text).is_integer() else float(text)
 
 
-def size(text: str) -> Any:
+def size(text: object) -> Any:
     """Bytes, such as 8192, 8,192 B or 8 KB, where a KB is 1,024."""
+    if not isinstance(text, str):
+        return text
     found = re.fullmatch(r"(.*?)\s*(?:([km])i?)?(?:b|bytes?)?", text.strip().lower())
     if not found or isinstance(count := number(found[1]), str):
         return text.strip()

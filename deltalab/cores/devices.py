@@ -1,5 +1,6 @@
 """Real parts: those that ship, and the user's own."""
 
+import functools
 import os
 import tomllib
 from collections.abc import Sequence
@@ -7,15 +8,15 @@ from dataclasses import MISSING, dataclass, fields, replace
 from pathlib import Path
 
 from deltalab.assets import DATA
-from deltalab.cores import TARGETS, Target
-from deltalab.emulate.flash import LINES, Flash
+from deltalab.cores import TARGETS, Target, target_of
+from deltalab.cores.flash import LINES, Flash
 from deltalab.errors import Refused, check_number
 
-DEFAULT_DEVICE = "STM32L476RG"
+DEFAULT_DEVICE = "STM32L476RG"  # the usual device for an M4
 # What is assumed where a device does not say.
 TYPICAL_VOLTS = 1.8
 TYPICAL_FLASH = Flash(wait_states=4, line=8, data_cache=0, code_cache=1024)
-_POSITIVE = "mhz", "sram_kb", "flash_kb", "run_ua_per_mhz", "high_ua_per_mhz", "volts"
+_POSITIVE = "mhz", "sram_kb", "bank_kb", "flash_kb", "run_ua_per_mhz", "high_ua_per_mhz", "volts"
 _MAY_BE_ZERO = "wait_states", "sleep_ua", "data_cache_bytes", "code_cache_bytes"
 
 
@@ -40,6 +41,7 @@ class Device:
     dc_dc: bool = False
     high_ua_per_mhz: float | None = None
     measured_by: str = ""
+    bank_kb: float | None = None
 
     def __post_init__(self) -> None:
         def must(holds: bool, field: str, rule: str) -> None:
@@ -77,8 +79,20 @@ class Device:
 
     @property
     def target(self) -> Target:
-        """What to plan for."""
-        return replace(TARGETS[self.core], wait_states=self.flash().wait_states)
+        return TARGETS[self.core]
+
+    @property
+    def ram_bytes(self) -> int:
+        return int(1024 * self.sram_kb)
+
+    @property
+    def bank_bytes(self) -> int:
+        """The most that one state can take."""
+        return min(self.ram_bytes, int(1024 * (self.bank_kb or self.sram_kb)))
+
+    @property
+    def flash_bytes(self) -> int:
+        return int(1024 * self.flash_kb)
 
 
 def _are_pairs(rows: object) -> bool:
@@ -95,11 +109,15 @@ def devices(extra: str | os.PathLike[str] = "devices.toml") -> dict[str, Device]
     found: dict[str, Device] = {}
     for path in filter(Path.is_file, (DATA / "devices.toml", Path(extra))):
         try:
-            tables = tomllib.loads(path.read_text(encoding="utf-8-sig", errors="replace"))
-            found |= {name: _from_table(name, table) for name, table in tables.items()}
+            found |= _parsed(path.read_text(encoding="utf-8-sig", errors="replace"))
         except (tomllib.TOMLDecodeError, Refused) as error:
             raise Refused(f"In {path.name!r}: {str(error).rstrip('.')}.") from None
     return found
+
+
+@functools.lru_cache(maxsize=4)
+def _parsed(text: str) -> dict[str, Device]:
+    return {name: _from_table(name, table) for name, table in tomllib.loads(text).items()}
 
 
 def _from_table(name: str, table: object) -> Device:
@@ -123,3 +141,17 @@ def device_named(device: str | Device) -> Device:
             "devices.toml in this folder."
         )
     return known[device]
+
+
+def usual_device(core: str) -> Device:
+    """The part that stands for a core where none is named: the first that ships with it."""
+    return next(part for part in devices().values() if part.core == core)
+
+
+def chosen(device: str | Device | None, core: str | Target | None) -> tuple[Device | None, Target]:
+    """The part that is named, if one is, and the core to build for."""
+    part = None if device is None else device_named(device)
+    target = target_of(core or (part.core if part else "M4"))
+    if part and part.core != target.name:
+        raise Refused(f"{part.name} has an {part.core}, not an {target.name}: leave the core out.")
+    return part, target

@@ -24,7 +24,9 @@ class Kind(StrEnum):
     DIVIDE = "divide"
     DSP = "dsp"
     DSP_MULTIPLY = "dsp multiply"
-    FLOAT_MOVE = "float move"
+    FLOAT = "float"
+    FLOAT_MULTIPLY_ADD = "float multiply-add"
+    FLOAT_DIVIDE = "float divide"
     LOAD = "load"
     STORE = "store"
     LOAD_MULTIPLE = "load multiple"
@@ -40,12 +42,11 @@ class Target:
     isa: Isa
     cpu: str  # as in -mcpu
     # For each kind of instruction that the core has, before the words that it moves.
-    cycles: dict[Kind, int] = field(hash=False, repr=False)
-    slowest: dict[Kind, int] = field(hash=False, repr=False)  # where operands can make it more
+    cycles: dict[Kind, int] = field(hash=False)
+    slowest: dict[Kind, int] = field(hash=False)  # where operands can make it more
     refill: int  # what a taken branch adds
     error: float | None = None  # the largest of a device's estimate against published silicon
     dual_issue: bool = False  # of some pairs of 16-bit instructions; and results can be late
-    wait_states: int = 0  # of a device's flash: they make weights worth keeping in RAM
 
     @property
     def overlaps_loads(self) -> bool:
@@ -57,7 +58,8 @@ _M0 |= {Kind.LOAD_MULTIPLE: 1, Kind.STORE_MULTIPLE: 1}
 _M3 = _M0 | {Kind.STORE: 1, Kind.MULTIPLY_ADD: 2, Kind.LONG_MULTIPLY: 5, Kind.DIVIDE: 7}
 _M3 |= {Kind.TABLE_BRANCH: 2, Kind.IT: 1}
 _M4 = _M3 | {Kind.MULTIPLY_ADD: 1, Kind.LONG_MULTIPLY: 1}
-_M4 |= {Kind.DSP: 1, Kind.DSP_MULTIPLY: 1, Kind.FLOAT_MOVE: 1}
+_M4 |= {Kind.DSP: 1, Kind.DSP_MULTIPLY: 1}
+_M4 |= {Kind.FLOAT: 1, Kind.FLOAT_MULTIPLY_ADD: 3, Kind.FLOAT_DIVIDE: 14}
 _M33 = _M4 | {Kind.LOAD: 1, Kind.LOAD_MULTIPLE: 0, Kind.STORE_MULTIPLE: 0}
 
 M4 = Target("M4", Isa.DSP, "cortex-m4", _M4, {Kind.DIVIDE: 12}, refill=2, error=0.08)
