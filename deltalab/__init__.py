@@ -24,7 +24,7 @@ from deltalab.model.graph import Model
 from deltalab.plan.carry import carry_state
 from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan, plan_front
-from deltalab.recordings.reader import quantise, read_recording
+from deltalab.recordings.reader import quantise, read_labels, read_recording
 from deltalab.rewrite.convert import convert
 from deltalab.verify.export import export
 from deltalab.verify.parity import check_parity
@@ -50,6 +50,7 @@ __all__ = [
     "measure_cmsis",
     "plan_front",
     "quantise",
+    "read_labels",
     "read_recording",
     "recorded_cmsis",
     "report",

@@ -11,7 +11,8 @@ from deltalab.assets import DATA
 from deltalab.errors import Refused, whole_number
 from deltalab.lower.importer import load
 from deltalab.model.graph import Model
-from deltalab.recordings.reader import quantise, read_recording
+from deltalab.recordings.arrays import array_sheet
+from deltalab.recordings.reader import recording_of
 
 SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn")
 WORKOUT = DATA / "workout.csv"
@@ -56,11 +57,24 @@ def exercises() -> list[str]:
 
 def workout(model: Model | None = None) -> np.ndarray:
     """The shipped recording as input bytes: an unseen subject does each exercise in turn."""
-    return read_recording(WORKOUT, model or shipped())
+    return _for(model, np.loadtxt(WORKOUT, delimiter=",", skiprows=1, usecols=range(6)))[0]
 
 
 def circuit(model: Model | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Input bytes, and each sample's exercise: 42 spliced excerpts from the unseen subjects."""
     with np.load(DATA / "circuit.npz") as saved:
-        signal = quantise(saved["hundredths"] / 100, model or shipped())
-        return signal, np.array(exercises())[saved["labels"]]
+        signal, rows = _for(model, saved["hundredths"] / 100)
+        return signal, np.array(exercises())[saved["labels"][rows]]
+
+
+def _for(model: Model | None, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The watch's values as a model's signal, and the row behind each sample."""
+    model, watch = model or shipped(), shipped().metadata
+    sheet = array_sheet(
+        "watch", [*watch.channels], lambda: values, rate=WORKOUT_RATE, units=watch.units
+    )
+    recording = recording_of(sheet, model.frame_size, model.metadata)
+    # A model that says nothing of its signal, such as one with random weights, takes it as it is.
+    return recording.signal(model, False, not model.metadata.channels), np.concatenate(
+        recording.rows()
+    )

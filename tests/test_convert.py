@@ -175,5 +175,5 @@ def test_a_frame_size_finds_the_shorter_axis_to_be_time():
     model = dl.convert(net, npy(values), frame_size=21).model
     got = real_outputs(model, dl.quantise(values[:3], model)[None])
     assert np.allclose(got, np.tanh(values[:3]), atol=0.03)
-    with pytest.raises(dl.Refused, match=r"2 channels.*--time-axis.*--frame-size"):
+    with pytest.raises(dl.Refused, match=r"2 channels.*time_axis.*frame_size"):
         dl.convert(net, npy(np.ones((99, 2))))

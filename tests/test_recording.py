@@ -2,13 +2,19 @@ import io
 import json
 import tracemalloc
 import wave
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import soundfile
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import limits
+from deltalab.cli import main
+from deltalab.codegen.source import generate
+from deltalab.formats import flatfile
+from deltalab.model.metadata import Metadata
 from deltalab.recordings.reader import open_recording
 
 MODEL = b.build([b.conv(4, 3)], window=12, frame=3)
@@ -120,7 +126,7 @@ def with_row(number, text):
         ("\n".join(ROWS[:5]), None, "5 samples, and one window needs 12"),
         ("1,234;5;-2,001\n" * 20, None, "a fraction or thousands"),
         (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", ";\n"), None, "has 4 channels"),
-        (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", "g\n"), None, "0 never changes"),
+        (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", "g\n"), None, "0 holds whole numbers"),
         (prefixed(["x,y,z"], str), ["x", "y", "z"], "no header fits its rows"),
         (AS_SAVED["labels"].replace("walk", '"walk', 2).replace('"', "", 1), None, "Row 2 .*quote"),
         (AS_SAVED["plotter"] + "\nay:1,ax:2,az:3", None, "Row 31, column 'ax'"),
@@ -162,9 +168,11 @@ def test_bad_npy_and_oversized_files(tmp_path):
             dl.read_recording(tmp_path / name, MODEL)
 
 
-def test_wrong_units_warn():
-    with pytest.warns(UserWarning, match="clips: check its units"):
-        assert set(dl.quantise(VALUES * 1e9, MODEL).ravel()) == {-128, 127}
+def test_clipping_is_refused_unless_allowed():
+    loud = VALUES * [1, 1e9, 1]
+    with pytest.raises(dl.Refused, match=r"100% of the values clip, in channels 1: .*units"):
+        dl.quantise(loud, MODEL)
+    assert set(dl.quantise(loud, MODEL, allow_clipping=True)[:, 1]) == {-128, 127}
 
 
 def test_halves_round_away_from_zero_and_nan_is_refused():
@@ -182,17 +190,25 @@ def test_a_wrapped_header_keeps_its_names_in_place():
     assert repr(recording) == "From 'r.csv', took columns 'ax', 'ay', 'az', in that order."
 
 
-@pytest.mark.parametrize(
-    ("header", "option"), [("z,y,x", "x,y,z"), ("aY (g),aX (g),p", r'"aX \(g\),aY \(g\),p"')]
-)
-def test_axes_out_of_order_are_read_as_they_stand_with_a_warning(header, option, tmp_path):
-    with pytest.warns(UserWarning, match=f"--columns {option}$"):
-        assert np.array_equal(read(tmp_path, CLEAN.replace("x,y,z", header)), BYTES)
+@pytest.mark.parametrize(("header", "usual"), [("z,y,x", "x,y,z"), ("aY (g),aX,p", "aX,aY (g),p")])
+def test_axes_out_of_order_are_refused_with_both_readings(header, usual, tmp_path):
+    with pytest.raises(dl.Refused) as why:
+        read(tmp_path, CLEAN.replace("x,y,z", header))
+    assert [",".join(each.value) for each in why.value.settings] == [usual, header]
 
 
-def test_a_channel_that_is_named_like_a_label_is_read_with_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="'activity' is named like a label"):
-        assert np.array_equal(read(tmp_path, CLEAN.replace("x,y,z", "activity,b,c")), BYTES)
+@pytest.mark.parametrize("header", ["activity,b,c", "x,y,T", "t,user,sample"])
+def test_no_channel_is_dropped_for_its_name(header, tmp_path):
+    assert np.array_equal(read(tmp_path, CLEAN.replace("x,y,z", header)), BYTES)
+    labelled = CLEAN.replace("\n", ",2\n").replace("x,y,z,2", f"{header},gesture")
+    assert np.array_equal(read(tmp_path, labelled), BYTES)
+
+
+@pytest.mark.parametrize("name", ["gesture", "phase", "timestamp"])
+def test_no_label_or_clock_fills_a_channel(name, tmp_path):
+    rows = [f"{x},{y},{n // 15}" for n, (x, y, _) in enumerate(VALUES)]
+    with pytest.raises(dl.Refused, match=name):
+        read(tmp_path, "\n".join([f"x,y,{name}", *rows]))
 
 
 @pytest.mark.parametrize("odd", ["", '"1",2,3', "1,oops,3", "1,2,3,4"])
@@ -235,9 +251,10 @@ def test_quantised_values_are_taken_as_they_are():
             dl.read_recording(wrong, MODEL, quantised=True)
 
 
-def test_tiny_units_warn():
-    with pytest.warns(UserWarning, match="zero point.*check its units"):
-        dl.quantise(VALUES / 1000, MODEL)
+@pytest.mark.parametrize("factors", [1e-3, [1e-3, 1e-3, 1]])
+def test_a_signal_that_is_lost_is_refused(factors):
+    with pytest.raises(dl.Refused, match=r"lost in a level or two, in channels 0, 1.*units"):
+        dl.quantise(VALUES * factors, MODEL)
 
 
 def test_a_long_npy_file_takes_less_memory_than_its_size(tmp_path):
@@ -248,3 +265,185 @@ def test_a_long_npy_file_takes_less_memory_than_its_size(tmp_path):
     tracemalloc.stop()
     assert len(signal) == 3_000_000 and np.array_equal(signal[-30:], BYTES)
     assert peak < (tmp_path / "long.npy").stat().st_size
+
+
+WATCH = dl.shipped()
+AXES = "ax,ay,az,wx,wy,wz"
+
+
+def motion(seconds):
+    return np.sin(np.outer(seconds, [5, 3, 2, 8, 7, 4]) + np.arange(6))
+
+
+def log(header, clock, values):
+    rows = (
+        ",".join([f"{at}", *map("{:.5f}".format, row)])
+        for at, row in zip(clock, values, strict=True)
+    )
+    return "\n".join([header, *rows]).encode()
+
+
+SECONDS = np.arange(400) / 50
+MOTION = dl.quantise(motion(SECONDS), WATCH)
+
+
+def assert_is_the_motion(text, steps=1, **options):
+    signal = open_recording(text, WATCH, **options).signal(WATCH)
+    assert type(signal) is np.ndarray and abs(len(signal) - 400) <= 2
+    assert np.abs(signal[5:395].astype(int) - MOTION[5:395]).max() <= steps
+
+
+def time_of_day(seconds):
+    return f"{int(seconds // 3600) % 24:02}:{int(seconds // 60) % 60:02}:{seconds % 60:06.3f}"
+
+
+CLOCKS = {
+    "time": lambda t: t,
+    "timestamp": lambda t: round(1000 * t) + 5000,
+    "micros": lambda t: round(1e6 * t),
+    "Zeit": lambda t: round(1e6 * t),
+    "epoch": lambda t: 1_700_000_000 * 10**9 + round(1e9 * t),
+    "uptime": lambda t: 1_700_000_000 + round(1e6 * t),
+    "n,time (ms)": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
+    "date": lambda t: f"2026-01-0{1 + (t >= 4)}T{time_of_day(86396 + t)}Z",
+    "whole seconds": lambda t: int(t + 0.7),
+    "in bursts (ms)": lambda t: 100 * int(t * 10) + round(t * 1000) % 100 / 50,
+}
+
+
+@pytest.mark.parametrize("rate", [25, 50, 104, 250])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_the_clock_gives_the_rate(clock, rate):
+    seconds = np.arange(8 * rate) / rate
+    text = log(f"{clock},{AXES}", map(CLOCKS[clock], seconds), motion(seconds))
+    assert open_recording(text, WATCH).clock.rate == pytest.approx(rate, rel=0.005)
+    assert_is_the_motion(text, steps=0 if rate == 50 else 2)
+
+
+def test_a_serial_monitors_stamps_and_edge_impulses_interval_give_the_rate():
+    seconds = np.arange(800) / 100
+    stamps = [f"{time_of_day(t // 0.033 * 0.033)} -> {t % 1:.0f}" for t in seconds]
+    assert_is_the_motion(log("", stamps, motion(seconds)), 2, columns=range(1, 7))
+    sensors = [{"name": f"acc{axis}", "units": "m/s2"} for axis in "XYZ"]
+    sensors += [{"name": f"gyr{axis}", "units": "rad/s"} for axis in "XYZ"]
+    values = (motion(seconds) * np.repeat([9.80665, 1], 3)).tolist()
+    payload = {"interval_ms": 10, "sensors": sensors, "values": values}
+    assert_is_the_motion(json.dumps({"payload": payload}).encode())
+
+
+def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
+    random = np.random.default_rng(0)
+    seconds = np.delete(SECONDS + np.append(0, random.uniform(-0.007, 0.007, 399)), [90, 200])
+    assert_is_the_motion(log(f"time,{AXES}", seconds, motion(seconds)))
+    seconds = np.arange(2000) / 250
+    hum = np.sin(2 * np.pi * 48 * seconds)[:, None]
+    with pytest.warns(UserWarning, match="250 Hz. Resampled"):
+        dl.read_recording(text := log(f"time,{AXES}", seconds, motion(seconds) + hum), WATCH)
+    assert_is_the_motion(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "clock", "words"),
+    [
+        ("time", np.arange(400), "rises by 1 .* ambiguous"),
+        ("timestamp", 655 * np.arange(400), "rises by 655 .* ambiguous"),
+        ("time", SECONDS[::-1], "backwards"),
+        ("time (s)", np.arange(400), "1 Hz, too far"),
+        ("time", SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
+        ("time", [*SECONDS[:-1], ""], "Row 401, column 'time'"),
+    ],
+)
+def test_clocks_that_are_refused(name, clock, words):
+    with pytest.raises(dl.Refused, match=words):
+        dl.read_recording(log(f"{name},{AXES}", clock, motion(SECONDS)), WATCH)
+
+
+def test_the_rate_of_a_model_that_does_not_say():
+    plain = replace(WATCH, metadata=Metadata())
+    text = log(f"time,{AXES}", SECONDS / 2, motion(SECONDS))
+    assert "rate is 100 Hz" in repr(open_recording(text, plain))
+    assert np.array_equal(dl.read_recording(text, plain), MOTION)
+    assert len(open_recording(text, plain, sample_rate=50).signal(plain)) == 200
+    with pytest.raises(dl.Refused, match="takes 50 Hz, not 100"):
+        dl.read_recording(text, WATCH, sample_rate=100)
+
+
+@pytest.mark.filterwarnings("ignore:From")
+@pytest.mark.parametrize(
+    ("name", "step", "jump"), [("t", 0.02, 0.1), ("t", 0.02, -3), ("seq", 1, 9)]
+)
+def test_no_window_spans_a_gap(name, step, jump, tmp_path, capsys):
+    clock = step * np.arange(400) + jump * np.digitize(range(400), [150, 170])
+    (tmp_path / "r.csv").write_bytes(log(f"{name},{AXES}", clock, motion(SECONDS)))
+    signal, plan = dl.read_recording(tmp_path / "r.csv", WATCH), dl.make_plan(WATCH, 20)
+    first, last = dl.run(plan, MOTION[:150]), dl.run(plan, MOTION[170:])
+    assert np.array_equal(dl.run(plan, signal.copy()), np.concatenate([first, last]))
+    assert np.array_equal(dl.run(plan, signal[100:]), last)
+    assert main(["run", "watch_valid", str(tmp_path / "r.csv"), "--stride", "20"]) == 0
+    said = capsys.readouterr()
+    assert [row.split(",")[1] for row in said.out.split()[1:5]] == ["0", "20", "170", "190"]
+    assert "at sample 150, 170" in said.err
+
+
+def test_a_counter_that_wraps_has_no_gap():
+    assert_is_the_motion(log(f"seq,{AXES}", np.arange(400) % 256, motion(SECONDS)), 0)
+
+
+@pytest.mark.parametrize(
+    ("acceleration", "by", "rotation", "times"),
+    [
+        ("Acc {X} (g)", 1, "Gyro {X} (°/s)", 57.29578),
+        ("accelerometer_{x}", 1, "gyro_{x}[dps]", 57.29578),
+        ("acc{X} (m/s²)", 9.80665, "gyr{X} [rad/s]", 1),
+        ("A{X}_mg", 1000, "G{X}_mdps", 57295.78),
+        ("{x}acc", 1, "wrist.rotationRate.{x}", 1),
+        ("{X}-axis acceleration (m/s^2)", 9.80665, "g{x}", 1),
+    ],
+)
+def test_columns_are_matched_by_name_and_units_converted(acceleration, by, rotation, times):
+    forms = [rotation, "mag_{x}", "userAcceleration.{x}", acceleration]
+    names = [form.format(x=axis, X=axis.upper()) for form in forms for axis in "zyx"]
+    values = motion(SECONDS)[:, ::-1]
+    values = np.hstack([values[:, :3] * times, values, values[:, 3:] * by])
+    assert_is_the_motion(log(",".join(["time", *names]), SECONDS, values))
+
+
+def test_a_row_of_units_counts_and_other_names_or_units_are_refused():
+    text = log(
+        f"t,{AXES}\nms,mg,mg,mg,,,", 1000 * SECONDS, motion(SECONDS) * np.repeat([1e3, 1], 3)
+    )
+    assert_is_the_motion(text)
+    for old, new, words in [("wz", "gesture", "clearly wz"), ("mg", "dps", "'ax' is in 'dps'")]:
+        with pytest.raises(dl.Refused, match=words):
+            dl.read_recording(text.replace(old.encode(), new.encode()), WATCH)
+    with pytest.raises(dl.Refused, match="clip, in channels 'ax', 'ay', 'az':"):
+        dl.read_recording(text.replace(b"mg", b""), WATCH)
+
+
+def test_labels_follow_the_resampled_signal():
+    seconds = np.arange(800) / 100
+    text = log(f"kind,time,{AXES}", [f"{'ab'[int(t >= 3)]},{t}" for t in seconds], motion(seconds))
+    assert dl.read_labels(text, WATCH, "kind").tolist() == ["a"] * 150 + ["b"] * 250
+
+
+@pytest.mark.parametrize(("form", "subtype"), [("WAV", "FLOAT"), ("WAVEX", "PCM_24")])
+def test_a_raw_audio_model_takes_sound_in_frames(form, subtype):
+    file, tone = io.BytesIO(), np.sin(np.arange(1605) / 9)
+    soundfile.write(file, tone, 16000, subtype, format=form)
+    flat = b.build([b.conv(2, 8)], window=64, frame=1).origin.content
+    model = dl.load(flat, frame_size=8)
+    assert np.array_equal(
+        dl.read_recording(file.getvalue(), model), dl.quantise(tone[:1600].reshape(-1, 8), model)
+    )
+    assert open_recording(file.getvalue(), model, sample_rate=1000).values().shape == (100, 8)
+
+
+def test_metadata_is_kept_in_the_file_and_stated_in_the_header():
+    said = Metadata(12.5, ("a", 'b"*/\n', "c??/"), ("g", "g", "°/s"))
+    graph = replace(flatfile.read(MODEL.origin.content), metadata=said)
+    model = dl.load(content := flatfile.write(graph))
+    header = generate(dl.make_plan(model))["model.h"]
+    assert model.metadata == said and "MODEL_SAMPLE_RATE 12.5f" in header
+    assert r'MODEL_CHANNEL_NAMES {"a", "b\042\052/\012", "c\077\077/"}' in header
+    with pytest.raises(dl.Refused, match=r"metadata .* damaged"):
+        dl.load(content.replace(b"12.5", b"-2.5"))

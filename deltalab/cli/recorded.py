@@ -12,6 +12,7 @@ import deltalab as dl
 from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
 from deltalab.engines.compiled import run_in_blocks
 from deltalab.examples import path_of
+from deltalab.model.window import stretches_of
 from deltalab.recordings.reader import open_recording
 
 
@@ -29,6 +30,8 @@ def add_commands(commands: Any) -> None:
             "--quantised", action="store_true", help="the values are the model's int8 bytes already"
         )
     for add in (run, convert, unpad):
+        add("--sample-rate", type=float, metavar="HZ", help="the model's, if it does not say")
+        add("--allow-clipping", action="store_true", help="take values outside the model's range")
         add("--columns", type=_split, metavar="A,B,C", help="names, or positions counting from 0")
     convert("--calibrate", required=True, nargs="+", metavar="RECORDING", help="typical input")
     unpad("--recording", help="compare the two models' decisions on this")
@@ -45,17 +48,19 @@ def _split(names: str) -> list[str] | None:
 
 def _run(a: Arguments) -> int:
     plan = dl.make_plan(model_of(a, a.model), a.stride, a.ram_budget)
-    recording = open_recording(a.recording, plan.model, a.columns)
-    signal, decision = recording.signal(plan.model, a.quantised), 0
+    recording = open_recording(a.recording, plan.model, a.columns, sample_rate=a.sample_rate)
+    signal, decision = recording.signal(plan.model, a.quantised, a.allow_clipping), 0
     say(*plan.model.notes, recording)
     outputs = (f"output_{n}" for n in range(plan.model.output_size))
     print("decision,first_sample,top", *outputs, sep=",")
     cells = np.array([b",%d" % byte for byte in np.arange(256).astype(np.int8)])
-    for rows in run_in_blocks(plan, signal):
-        for top, row in zip(rows.argmax(axis=1).tolist(), cells[rows], strict=True):
-            text = row.tobytes().replace(b"\0", b"").decode()
-            sys.stdout.write(f"{decision},{decision * plan.stride},{top}{text}\n")
-            decision += 1
+    for part in stretches_of(signal, plan.model.window):
+        first = part.start
+        for rows in run_in_blocks(plan, signal[part]):
+            for top, row in zip(rows.argmax(axis=1).tolist(), cells[rows], strict=True):
+                text = row.tobytes().replace(b"\0", b"").decode()
+                sys.stdout.write(f"{decision},{first},{top}{text}\n")
+                decision, first = decision + 1, first + plan.stride
     return 0
 
 
@@ -74,7 +79,9 @@ def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> No
 
 
 def _convert(a: Arguments) -> int:
-    found = dl.convert(a.model, a.calibrate, a.columns, a.time_axis, a.frame_size)
+    found = dl.convert(
+        a.model, a.calibrate, a.columns, a.time_axis, a.frame_size, None, a.sample_rate
+    )
     _save(found.model, a.out, [a.model, *a.calibrate, *found.side_files])
     print(found, f"Wrote {a.out}.", sep="\n")
     return 0
@@ -84,8 +91,8 @@ def _unpad(a: Arguments) -> int:
     model, signal, labels = model_of(a, a.model), None, None
     notes: list[object] = [*model.notes]
     if a.recording is not None:
-        recording = open_recording(a.recording, model, a.columns, a.labels)
-        signal, labels = recording.signal(model, a.quantised), recording.labels()
+        recording = open_recording(a.recording, model, a.columns, a.labels, None, a.sample_rate)
+        signal, labels = recording.signal(model, a.quantised, a.allow_clipping), recording.labels()
         notes.append(recording)
     elif a.labels or a.columns or a.classes or a.quantised:
         raise dl.Refused("Labels and columns are those of a recording: give --recording too.")

@@ -17,7 +17,7 @@ from deltalab.emulate.tracer import Trace
 from deltalab.engines.decisions import Decisions
 from deltalab.errors import Bug
 from deltalab.model.graph import Model
-from deltalab.model.window import work_of
+from deltalab.model.window import stretches_of, work_of
 from deltalab.plan.plan import Plan
 
 AT_ONCE = 256  # samples in one call of the emulator
@@ -136,12 +136,13 @@ def _rows(rows: list[bytes]) -> np.ndarray:
 
 def run(plan: Plan, signal: np.ndarray) -> np.ndarray:
     """A row of output bytes for each decision, from the portable C compiled for this computer."""
-    return np.concatenate(list(run_in_blocks(plan, signal)))
+    plan.model.check_signal(signal)
+    parts = stretches_of(signal, plan.model.window)  # the stream starts again after a gap
+    return np.concatenate([rows for part in parts for rows in run_in_blocks(plan, signal[part])])
 
 
 def run_in_blocks(plan: Plan, signal: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of `run`, some at a time."""
-    plan.model.check_signal(signal)
+    """The rows of `run`, some at a time, for a signal without gaps."""
     model, signal = plan.model, np.ascontiguousarray(signal)
     block = np.zeros((2**16 // model.output_size + 1, model.output_size), np.int8)
     state = np.zeros(plan.state_bytes // 4, np.int32)

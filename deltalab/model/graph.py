@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.model.metadata import Metadata
 from deltalab.model.ops import Op, Softmax
 
@@ -121,7 +121,9 @@ class Model:
         if signal.shape[1] != self.frame_size:
             raise Refused(
                 f"The recording has {signal.shape[1]} channels, and the model takes "
-                f"{self.frame_size}: choose them with --columns."
+                f"{self.frame_size}: choose them with ",
+                Setting("columns"),
+                ".",
             )
         if len(signal) < self.window:
             raise Refused(

@@ -1,9 +1,12 @@
 """What a model says of its signal and its outputs. It is kept as JSON in the .tflite file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
-from deltalab.errors import Refused, check_number
+from deltalab.errors import Refused, Setting, check_number
+
+SOUND = "sound"  # the one unit of a model that takes raw sound, however long its frames
+_LISTS = ("channels", "units", "classes")
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,19 @@ class Metadata:
     units: tuple[str, ...] = ()  # of each channel
     classes: tuple[str, ...] = ()
     loss: str = ""  # how far it is from the model that it was made of, where that was accepted
+
+    def at_rate(self, rate: float | None) -> "Metadata":
+        """With the rate that the user gives, which must not contradict the model."""
+        if rate is None:
+            return self
+        check_number("sample rate", rate)
+        if self.sample_rate and abs(rate / self.sample_rate - 1) > 0.01:
+            raise Refused(
+                f"The model says that it takes {self.sample_rate:g} Hz, not {rate:g}: leave out ",
+                Setting("sample_rate"),
+                ". A recording's own rate comes from its clock.",
+            )
+        return replace(self, sample_rate=float(rate))
 
     def to_json(self) -> bytes:
         return json.dumps({key: value for key, value in asdict(self).items() if value}).encode()
@@ -35,6 +51,3 @@ class Metadata:
                 f"sample_rate in Hz, and lists of names for {', '.join(_LISTS)}."
             ) from None
         return cls(rate, tuple(channels), tuple(units), tuple(classes), loss)
-
-
-_LISTS = ("channels", "units", "classes")

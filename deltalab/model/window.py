@@ -1,7 +1,11 @@
 """The reference: every column of every layer, for each window on its own."""
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 
+from deltalab.errors import Refused
 from deltalab.model.graph import Layer, Model, Read
 from deltalab.model.ops import LEFT_OUT
 
@@ -46,3 +50,44 @@ def work_of(model: Model) -> int:
 def windows_of(signal: np.ndarray, window: int, stride: int) -> np.ndarray:
     """A view of [samples, frame size] as [decisions, window, frame size]."""
     return np.lib.stride_tricks.sliding_window_view(signal, window, axis=0)[::stride].swapaxes(1, 2)
+
+
+class Gapped(np.ndarray):
+    """A signal with gaps. Its copies and slices remember them."""
+
+    stretch: np.ndarray | None  # each sample's number of gaps before it
+
+    def __array_finalize__(self, source: Any) -> None:
+        alike = np.shape(source)[:1] == self.shape[:1]
+        self.stretch = getattr(source, "stretch", None) if alike else None
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        rows = key[0] if isinstance(key, tuple) and key else key
+        if self.stretch is not None and np.ndim(part) == 2 and isinstance(rows, slice | np.ndarray):
+            part.stretch = self.stretch[rows]
+        return part
+
+
+def with_gaps(signal: np.ndarray, starts: list[int]) -> np.ndarray:
+    """The signal, with a gap before each of the samples `starts`."""
+    if not starts:
+        return signal
+    gapped = signal.view(Gapped)
+    lengths = np.diff([0, *starts, len(signal)])
+    gapped.stretch = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    return gapped
+
+
+def stretches_of(signal: np.ndarray, window: int) -> list[slice]:
+    """The parts between a signal's gaps that hold a window."""
+    stretch = getattr(signal, "stretch", None)
+    starts = [] if stretch is None else (np.flatnonzero(np.diff(stretch)) + 1).tolist()
+    parts = list(pairwise([0, *starts, len(signal)]))
+    if (longest := max(stop - start for start, stop in parts)) < window:
+        between = " at most between its gaps" if starts else ""
+        raise Refused(
+            f"The recording has {longest} samples{between}, and one window needs {window}: use a "
+            "longer recording."
+        )
+    return [slice(start, stop) for start, stop in parts if stop - start >= window]

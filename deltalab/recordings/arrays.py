@@ -2,11 +2,10 @@
 
 import io
 import json
-import wave
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -19,18 +18,18 @@ from deltalab.recordings.sheet import BLOCK_CELLS, Block, Sheet
 class ArraySheet(Sheet):
     # Called for each block, so that the pages of a mapped file do not pile up in memory.
     array: Callable[[], np.ndarray]
-    unit: float = 1
+    rate: float | None = None  # Hz, where the file states it
 
     def blocks(self, columns: list[int]) -> Iterator[Block]:
         step = BLOCK_CELLS // len(self.names) + 1
         for start in range(0, len(self.array()), step):
             rows = self.array()[start : start + step]
-            values = rows.reshape(len(rows), -1)[:, columns].astype(float) * self.unit
+            values = rows.reshape(len(rows), -1)[:, columns].astype(float)
             yield values, range(start + 1, start + 1 + len(rows))
 
 
-def _sheet(names: list[str], array: Callable[[], np.ndarray], unit: float = 1) -> ArraySheet:
-    return ArraySheet(names, list(range(len(names))), array, unit)
+def array_sheet(name: str, names: list[str], array: Callable[[], np.ndarray], **more: Any) -> Sheet:
+    return ArraySheet(name, names, list(range(len(names))), array, **more)
 
 
 def npy_sheet(source: Path | bytes, name: str) -> Sheet:
@@ -50,32 +49,31 @@ def npy_sheet(source: Path | bytes, name: str) -> Sheet:
         )
     if (width := found[0].size) > limits.WINDOW:
         raise Refused(f"The recording has {width:,} channels: save it as [samples, channels].")
-    return _sheet([""] * width, array)
+    return array_sheet(name, [""] * width, array)
 
 
-def wav_sheet(file: BinaryIO, name: str, full_scale: float) -> Sheet:
-    """The loudest possible sample becomes `full_scale`."""
+def wav_sheet(file: BinaryIO, name: str) -> Sheet:
+    """Its samples run from -1 to 1."""
+    import soundfile  # loads a library that nothing else needs
+
     try:
-        with wave.open(file) as sound:
-            channels, size = sound.getnchannels(), sound.getsampwidth()
-            raw = np.frombuffer(sound.readframes(sound.getnframes()), np.uint8)
-        cells = raw.reshape(-1, channels, size)
-        if size == 3:  # NumPy has no such integer, so a low byte is added
-            cells, size = np.pad(cells, [(0, 0), (0, 0), (1, 0)]), 4
-        samples = (cells ^ 128 if size == 1 else cells).view(f"<i{size}")  # 8 bits are unsigned
-    except (wave.Error, EOFError, RuntimeError, TypeError, ValueError):
-        raise Refused(f"{name!r} is no whole WAV file of plain PCM: save it as 16-bit.") from None
-    return _sheet([""] * channels, lambda: samples, full_scale / 2 ** (8 * size - 1))
+        samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    except soundfile.SoundFileError:
+        raise Refused(f"{name!r} is no whole WAV file: save it again.") from None
+    return array_sheet(name, [""] * samples.shape[1], lambda: samples, rate=rate, is_sound=True)
 
 
 def json_sheet(file: BinaryIO, name: str) -> Sheet:
     try:
         payload = json.load(file)["payload"]
         names = [str(sensor["name"]) for sensor in payload["sensors"]]
+        units = [str(sensor.get("units", "")).replace("N/A", "") for sensor in payload["sensors"]]
+        interval = float(payload.get("interval_ms") or 0)
         values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise Refused(
             f"{name!r} is not Edge Impulse's JSON, whose payload has sensors and a value for each "
             "of them in every row: export it again, or save it as CSV."
         ) from None
-    return _sheet(names, lambda: values)
+    rate = 1000 / interval if 1e-6 < interval < 1e12 else None
+    return array_sheet(name, names, lambda: values, rate=rate, units=units)

@@ -1,7 +1,6 @@
-"""Opens a recording, chooses its channels, and quantises it to a model's input."""
+"""Opens a recording, and brings it to a model's channels, units, rate and input bytes."""
 
 import io
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,226 +10,307 @@ from typing import BinaryIO
 import numpy as np
 
 from deltalab import limits
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
+from deltalab.formats import flatfile
 from deltalab.formats.unpacking import Source
 from deltalab.lower.tables import rounded
 from deltalab.model.graph import Model
+from deltalab.model.metadata import SOUND, Metadata
+from deltalab.model.window import stretches_of, with_gaps
 from deltalab.recordings.arrays import json_sheet, npy_sheet, wav_sheet
-from deltalab.recordings.sheet import BLOCK_CELLS, Sheet
-from deltalab.recordings.text import TextSheet, text_sheet
+from deltalab.recordings.clock import SLOWEST, Clock, read_clock
+from deltalab.recordings.columns import OtherChannels, choose_channels
+from deltalab.recordings.names import factor_between
+from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, listed
+from deltalab.recordings.text import text_sheet
 
 Columns = Sequence[str | int] | None
 MUCH_CLIPPING = 0.05
-_CLOCK = re.compile(r"(t|time|timestamp|epoch|seconds|index|sample|unnamed)([^a-z].*)?", re.I)
-_LABEL = re.compile(r"(label|class|activity|subject|user)([ _]?id)?", re.I)
-
-
-class OtherChannels(Refused):
-    """The recording has more or fewer channels than the model."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
-    """A file, and which of its columns are the channels."""
+    """A file, and how it becomes a model's signal."""
 
-    name: str
     sheet: Sheet
     channels: list[int]
+    factors: list[float]  # from each one's unit to the model's
+    clock: Clock
+    rate: float | None  # of the rows that the model wants
+    rows_per_sample: int = 1  # sound comes in frames
     label_column: int | None = None
-    units: str = ""  # said where the file leaves them open
 
     def __repr__(self) -> str:
         taken = self.sheet.listed(self.channels)
         which = f"columns {taken}, in that order" if len(self.channels) > 1 else f"column {taken}"
-        return f"From {self.name!r}, took {which}{self.units}."
+        if self.channels != sorted(self.channels):
+            which += ", which is not the file's"
+        sound = (
+            ", as sound from -{0:g} to {0:g}".format(*self.factors) if self.sheet.is_sound else ""
+        )
+        rate = f" Its rate is {self.clock.rate:.5g} Hz." if self.clock.rate else ""
+        if self.rate and not rate:
+            rate = f" It has no clock, and is taken to be at the model's {self.rate:g} Hz."
+        return " ".join([f"From {self.sheet.name!r}, took {which}{sound}.{rate}", *self.changes()])
 
-    def _blocks(self) -> Iterator[np.ndarray]:
-        for values, rows in self.sheet.blocks(self.channels):
-            for row, at in np.argwhere(~np.isfinite(values))[:1]:
-                raise Refused(
-                    f"Row {rows[row]}, column {self.sheet.label(self.channels[at])} of the "
-                    "recording is missing or not a number: fill it in, or cut the recording there."
-                )
-            yield values
+    def changes(self) -> list[str]:
+        """A sentence for each way in which the signal differs from the file."""
+        said, stretches = [], self.clock.stretches
+        converted = [at for at, by in zip(self.channels, self.factors, strict=True) if by != 1]
+        if converted and not self.sheet.is_sound:
+            said.append(f"Converted {self.sheet.listed(converted)} to the model's units.")
+        if self._rates:
+            said.append(f"Resampled to even steps at the model's {self.rate:g} Hz.")
+        if gaps := [f"{each.rows.start}" for each in stretches[1:]]:
+            said.append(
+                f"The stream starts again after each gap in the clock: at sample {listed(gaps)} "
+                "of the file, counting from 0."
+            )
+        return said
+
+    @property
+    def _rates(self) -> tuple[float, float] | None:
+        """The file's and the model's, if it has to be resampled."""
+        if self.rate and self.clock.rate and not self.clock.is_at(self.rate):
+            return self.clock.rate, self.rate
+        return None
+
+    def rows(self) -> list[range | np.ndarray]:
+        """For each stretch, the file's row that is nearest to each of the signal's."""
+        if not self._rates:
+            return [each.rows for each in self.clock.stretches]
+        return [
+            each.rows.start
+            + each.positions(*self._rates).round().astype(int).clip(0, len(each.rows) - 1)
+            for each in self.clock.stretches
+        ]
+
+    def _blocks(self, quantised: bool = False) -> Iterator[np.ndarray]:
+        blocks = self.sheet.whole_blocks(self.channels)
+        blocks = (
+            map(_as_bytes, blocks) if quantised else (_single(b * self.factors) for b in blocks)
+        )
+        if not self._rates and self.rows_per_sample == 1:
+            yield from blocks
+            return
+        values = np.concatenate(list(blocks))
+        for each in self.clock.stretches:
+            own = values[each.rows.start : each.rows.stop]
+            own = each.resampled(own, *self._rates) if self._rates else own
+            whole = len(own) - len(own) % self.rows_per_sample
+            yield from _in_blocks(own[:whole].reshape(-1, self.rows_per_sample * own.shape[1]))
+
+    def _starts(self) -> list[int]:
+        return np.cumsum([len(rows) for rows in self.rows()[:-1]], dtype=int).tolist()
 
     def values(self) -> np.ndarray:
         """Real [samples, channels]."""
-        blocks = [_single(block) for block in self._blocks()]
-        return np.concatenate([np.zeros((0, len(self.channels)), np.float32), *blocks])
+        none = np.zeros((0, self.rows_per_sample * len(self.channels)), np.float32)
+        return with_gaps(np.concatenate([none, *self._blocks()]), self._starts())
 
-    def signal(self, model: Model, quantised: bool = False) -> np.ndarray:
+    def signal(
+        self, model: Model, quantised: bool = False, allow_clipping: bool = False
+    ) -> np.ndarray:
         """The model's input bytes. With `quantised`, the file holds those already."""
         if quantised:
-            return _joined(map(_as_bytes, self._blocks()), model)
-        return _quantise(self._blocks(), model)
+            signal = _joined((b.round().clip(-128, 127) for b in self._blocks(True)), model)
+        else:
+            names = [self.sheet.label(at) for at in self.channels] * self.rows_per_sample
+            signal = _quantise(self._blocks(), model, names, allow_clipping)
+        signal = with_gaps(signal, self._starts())
+        stretches_of(signal, model.window)  # one must hold a window
+        return signal
 
     def labels(self) -> np.ndarray | None:
         """Each sample's label as text, if a column of labels was named."""
-        return None if self.label_column is None else np.array(self.sheet.texts(self.label_column))
+        if self.label_column is None:
+            return None
+        texts = np.array(self.sheet.texts(self.label_column))
+        return texts[np.concatenate(self.rows())] if self._rates else texts
 
 
 def read_recording(
-    path: Source, model: Model, columns: Columns = None, quantised: bool = False
+    path: Source,
+    model: Model,
+    columns: Columns = None,
+    quantised: bool = False,
+    sample_rate: float | None = None,
+    allow_clipping: bool = False,
 ) -> np.ndarray:
-    """A recording in the model's real units, as int8 [samples, channels].
+    """A recording as int8 [samples, channels], in the model's order, units and rate.
 
-    `columns` are names, or positions counting from 0. Without them, every column of numbers is
-    taken but for clocks and labels. With `quantised`, the values are the model's bytes already.
+    `columns` are names, or positions counting from 0. With `quantised`, the values are the model's
+    bytes already. `sample_rate` is the model's, if it does not say. The array remembers any gaps.
     """
-    return open_recording(path, model, columns).signal(model, quantised)
+    recording = open_recording(path, model, columns, sample_rate=sample_rate)
+    signal = recording.signal(model, quantised, allow_clipping)
+    if recording.changes():
+        warnings.warn(repr(recording), stacklevel=2)
+    return signal
+
+
+def read_labels(
+    path: Source,
+    model: Model,
+    column: str | int,
+    columns: Columns = None,
+    sample_rate: float | None = None,
+) -> np.ndarray:
+    """The text in `column` for each sample that read_recording gives."""
+    return np.asarray(open_recording(path, model, columns, column, None, sample_rate).labels())
 
 
 def open_recording(
     source: Source,
-    model: Model | int,
+    model: Model,
     columns: Columns = None,
     labels: str | int | None = None,
     name: str | None = None,
+    sample_rate: float | None = None,
 ) -> Recording:
-    """A text, .npy, WAV or JSON file, by path or as bytes, for a model or a count of channels."""
-    wanted = model if isinstance(model, int) else model.frame_size
+    """A text, .npy, WAV or JSON file, by path or as bytes."""
+    sheet = open_sheet(source, name)
+    said = model.metadata.at_rate(sample_rate)
+    # Sound runs from -1 to 1, except for a model whose own range is that of 16-bit samples.
+    loudest = 1 if model.input.scale < 1 else 2**15
+    framed = sheet.is_sound and _takes_frames_of_sound(model)
+    return recording_of(sheet, model.frame_size, said, columns, labels, framed, loudest)
+
+
+def _takes_frames_of_sound(model: Model) -> bool:
+    """A flat input that a frame size cut up, and whose range lies on both sides of 0."""
+    graph = flatfile.read(model.origin.content)
+    flat = max(graph.tensors[graph.inputs[0]].shape) == model.window * model.frame_size
+    cut = flat and len(model.origin.input_shape) == 2 and abs(model.input.zero_point) < 64
+    return cut or model.metadata.units == (SOUND,)
+
+
+def recording_of(
+    sheet: Sheet,
+    wanted: int,
+    said: Metadata,
+    columns: Columns = None,
+    labels: str | int | None = None,
+    framed: bool = False,
+    loudest: int = 1,
+) -> Recording:
+    """For a model that takes `wanted` values in a sample: if `framed`, a frame of sound."""
+    rows, width = 1, len(columns or sheet.names)
+    if sheet.is_sound and framed and width == 1:
+        rows, wanted = wanted, 1
+    if sheet.is_sound and len(sheet.names) < wanted:
+        raise OtherChannels(
+            f"{sheet.name!r} is raw sound, and this model takes {wanted} values for each step, "
+            "such as the features of a spectrogram: run its front end, and give what that computes."
+        )
+    label = None if labels is None else sheet.find(labels)
+    chosen = [*map(sheet.find, columns or [])] or choose_channels(
+        sheet, wanted, said.channels, label
+    )
+    if len(chosen) != wanted:
+        raise OtherChannels(
+            f"The recording has {len(chosen)} channels ({sheet.listed(chosen)}), and the model "
+            f"takes {wanted}: choose them with ",
+            Setting("columns"),
+            ".",
+        )
+    factors: list[float] = [loudest if sheet.is_sound else 1] * wanted
+    for place, (at, unit) in enumerate(zip(chosen, said.units, strict=False)):
+        if (factor := factor_between(sheet.unit(at), unit)) is None:
+            raise Refused(
+                f"Column {sheet.label(at)} is in {sheet.unit(at)[:40]!r}, and the model takes "
+                f"{unit!r}: convert the values, or mend the header."
+            )
+        factors[place] *= factor
+    rate = said.sample_rate and said.sample_rate * rows
+    clock = read_clock(
+        sheet, [at for at in range(len(sheet.names)) if at not in (*chosen, label)], rate
+    )
+    if rate and clock.rate and not SLOWEST <= clock.rate / rate <= 1000:
+        each = f" ({said.sample_rate:g} frames of {rows} a second)" if rows > 1 else ""
+        raise Refused(
+            f"{sheet.name!r} is at {clock.rate:.5g} Hz, too far from the model's {rate:g} Hz{each} "
+            "to resample: check its clock and the model's rate."
+        )
+    return Recording(sheet, chosen, factors, clock, rate, rows, label)
+
+
+def open_sheet(source: Source, name: str | None = None) -> Sheet:
     content = source if isinstance(source, bytes) else Path(source)
     if isinstance(content, Path):
         limits.check_file(content, limits.RECORDING_BYTES, "split it")
     name = name or (content.name if isinstance(content, Path) else "recording")
-    # Sound runs from -1 to 1, except for a model whose own range is that of 16-bit samples.
-    full_scale = 1 if isinstance(model, int) or model.input.scale < 1 else 2**15
-    try:
-        sheet, is_sound = _sheet(content, name, full_scale)
-    except OSError as error:
-        raise Refused(f"{name!r} cannot be read: {error.strerror}.") from None
-    if is_sound and len(sheet.names) < wanted:
-        raise Refused(
-            f"{name!r} is raw sound, and this model takes {wanted} values for each step, such as "
-            "the features of a spectrogram: run its front end, and give what that computes."
-        )
-    label = None if labels is None else sheet.find(labels)
-    chosen = list(map(sheet.find, columns)) if columns else _default_channels(sheet, wanted, label)
-    if len(chosen) != wanted:
-        others = [] if columns else [at for at in range(len(sheet.names)) if at not in chosen]
-        left_out = f" Left out as clocks, labels or text: {sheet.listed(others)}." * bool(others)
-        raise OtherChannels(
-            f"The recording has {len(chosen)} channels ({sheet.listed(chosen)}), and the model "
-            f"takes {wanted}: choose them with --columns.{left_out}"
-        )
-    units = f", as sound from -{full_scale} to {full_scale}" if is_sound else ""
-    return Recording(name, sheet, chosen, label, units)
-
-
-def _sheet(content: Path | bytes, name: str, full_scale: int) -> tuple[Sheet, bool]:
-    """The file's columns, and whether they are sound."""
 
     def opened() -> BinaryIO:
         return io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
 
-    with opened() as file:
-        start = file.read(64)
-        file.seek(0)
-        if start.startswith(b"RIFF"):
-            return wav_sheet(file, name, full_scale), True
-        if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-            return json_sheet(file, name), False
-    if start.startswith(b"\x93NUMPY"):
-        return npy_sheet(content, name), False
-    return text_sheet(opened, name), False
+    try:
+        with opened() as file:
+            start = file.read(64)
+            file.seek(0)
+            if start.startswith(b"RIFF"):
+                return wav_sheet(file, name)
+            if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                return json_sheet(file, name)
+    except OSError as error:
+        raise Refused(f"{name!r} cannot be read: {error.strerror}.") from None
+    return npy_sheet(content, name) if start.startswith(b"\x93NUMPY") else text_sheet(opened, name)
 
 
-def _default_channels(sheet: Sheet, wanted: int, label: int | None) -> list[int]:
-    """The columns of numbers, but for those that are named as no channel or only ever rise."""
-    chosen = [at for at in sheet.numeric if at != label]
-    if len(chosen) < len(sheet.names) == wanted and label is None:
-        chosen = list(range(wanted))  # so that the faulty column gets named
-    values, _ = next(sheet.blocks(chosen), (np.zeros((0, len(chosen))), []))
-    series = dict(zip(chosen, values.T, strict=True))
-    if isinstance(sheet, TextSheet) or len(chosen) > wanted:
-        clocks = [at for at in chosen if _rises(series[at])]
-        chosen = [at for at in chosen if at not in clocks or clocks == chosen]
-        chosen = [at for at in chosen if not _CLOCK.fullmatch(sheet.names[at])]
-    labels = [at for at in chosen if _LABEL.fullmatch(sheet.names[at])]
-    if len(chosen) != wanted:
-        chosen = [at for at in chosen if at not in labels]
-    elif labels:  # an actigraph's "activity" is a channel
-        warnings.warn(
-            f"Column {sheet.label(labels[0])} is named like a label, and was taken as a channel: "
-            "if it is none, the recording has too few.",
-            stacklevel=2,
-        )
-    if len(chosen) == wanted:
-        _question_strays(sheet, chosen, [at for at in chosen if len({*series[at]}) == 1])
-        _question_order(sheet, chosen)
-    return chosen
-
-
-def _rises(series: np.ndarray) -> bool:
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(series)
-    return bool(len(series) > 8 and not (steps < 0).any() and (steps > 0).mean() > 0.5)
-
-
-def _question_strays(sheet: Sheet, chosen: list[int], strays: list[int]) -> None:
-    """A subject's number can make up the count, where a real channel was taken for text."""
-    left_out = [at for at in range(len(sheet.names)) if at not in chosen]
-    text = [at for at in left_out if at not in sheet.numeric]
-    if strays and strays != chosen and left_out:
-        doubt = f"Column {sheet.label(strays[0])} never changes, and so may be no channel"
-        if any(chosen[0] < at < chosen[-1] for at in text):
-            raise Refused(f"{doubt}: choose the model's {len(chosen)} channels with --columns.")
-        warnings.warn(f"{doubt}: if so, choose them with --columns.", stacklevel=2)
-
-
-def _question_order(sheet: Sheet, chosen: list[int]) -> None:
-    """Names that differ only in x, y and z are one sensor's axes, which models take in order."""
-    names = [sheet.names[at] for at in chosen]
-    sensors = [re.sub("[xyz]", "*", name.casefold()) for name in names]
-    usual = sorted(zip(sensors, names, strict=True), key=lambda pair: pair[1].casefold())
-    axes = {sensor: iter([name for own, name in usual if own == sensor]) for sensor in {*sensors}}
-    if (ordered := [next(axes[sensor]) for sensor in sensors]) != names:
-        listed = ",".join(str(sheet.names.index(n)) if "," in n else n for n in ordered)
-        option = listed if re.fullmatch(r"[\w,.-]+", listed) else f'"{listed}"'
-        warnings.warn(
-            "The recording's axes are not in the order x, y, z, and were read as they stand: "
-            f"if the model takes that order, give --columns {option}",
-            stacklevel=2,
-        )
-
-
-def quantise(values: np.ndarray, model: Model) -> np.ndarray:
+def quantise(values: np.ndarray, model: Model, allow_clipping: bool = False) -> np.ndarray:
     """Real [samples, channels] as the model's input bytes, rounded as its QUANTIZE would."""
     model.check_signal(np.empty(np.shape(values), np.int8))
     if np.isnan(values).any():
         raise Refused("The signal has a value that is not a number: fill it in.")
-    step = BLOCK_CELLS // model.frame_size + 1
-    return _quantise((values[at : at + step] for at in range(0, len(values), step)), model)
+    names = [*map(str, model.metadata.channels or range(model.frame_size))]
+    return _quantise(map(_single, _in_blocks(np.asarray(values))), model, names, allow_clipping)
+
+
+def _in_blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    step = BLOCK_CELLS // values.shape[1] + 1
+    return (values[at : at + step] for at in range(0, len(values), step))
 
 
 def _single(values: np.ndarray) -> np.ndarray:
     return np.clip(np.asarray(values, float), -1e20, 1e20).astype(np.float32)
 
 
-def _quantise(blocks: Iterable[np.ndarray], model: Model) -> np.ndarray:
-    scale, zero_point, clipped = np.float32(model.input.scale), model.input.zero_point, 0
+def _quantise(
+    blocks: Iterable[np.ndarray], model: Model, names: list[str], allow: bool
+) -> np.ndarray:
+    scale, zero_point = np.float32(model.input.scale), model.input.zero_point
+    clipped, varies = np.zeros(model.frame_size, int), np.zeros(model.frame_size, bool)
 
     def to_bytes(values: np.ndarray) -> np.ndarray:
-        nonlocal clipped
-        steps = rounded(_single(values) / scale) + zero_point
-        clipped += int(np.count_nonzero((steps < -128) | (steps > 127)))
+        steps = rounded(values / scale) + zero_point
+        clipped[:] += np.count_nonzero((steps < -128) | (steps > 127), axis=0)
+        varies[:] |= (values != values[0]).any(axis=0)
         return np.clip(steps, -128, 127)
 
+    def refuse(what: str, channels: np.ndarray) -> None:
+        low, high = (scale * (end - zero_point) for end in (-128, 127))
+        which = listed(list(dict.fromkeys(names[at] for at in np.flatnonzero(channels))))
+        raise Refused(
+            f"{what}, in channels {which}: the model takes {low:.3g} to {high:.3g} for the first. "
+            "Check the units and the order of the columns, or give ",
+            Setting("allow_clipping", True),
+            ".",
+        )
+
     signal = _joined(map(to_bytes, blocks), model)
-    low, high = (scale * (end - zero_point) for end in (-128, 127))
-    span = f"the model's input range of {low:.3g} to {high:.3g}"
-    if clipped > MUCH_CLIPPING * signal.size:
-        warnings.warn(
-            f"{clipped / signal.size:.0%} of the recording lies outside {span} and clips: "
-            "check its units and the order of its columns.",
-            stacklevel=3,
-        )
-    elif zero_point - 1 <= int(signal.min()) and int(signal.max()) <= zero_point + 1:
-        warnings.warn(
-            f"The recording is so small beside {span} that all of it quantises to the zero point, "
-            "or next to it: check its units.",
-            stacklevel=3,
-        )
+    if allow:
+        return signal
+    shares = clipped / len(signal)
+    # Named channels are sensors, of which one alone may be in other units.
+    if (shares.max() if model.metadata.channels else shares.mean()) > MUCH_CLIPPING:
+        often = shares > MUCH_CLIPPING
+        refuse(f"{shares[often].mean():.0%} of the values clip", often)
+    least, most = signal.min(axis=0).astype(int), signal.max(axis=0).astype(int)
+    at_zero = (least >= zero_point - 1) & (most <= zero_point + 1)
+    # A gyroscope at rest is near 0 too, but then nothing else moves.
+    lost, others_move = at_zero & varies, (most - least).max() > 16
+    if (lost.any() and at_zero.all()) or (others_move and lost.mean() >= 0.5):
+        refuse("The signal is so small that it is lost in a level or two", lost)
     return signal
 
 
@@ -238,7 +318,9 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
     for value in values[(values != np.clip(values, -128, 127).round())][:1]:
         raise Refused(
             f"The recording holds {value:g}, and quantised values are whole numbers from -128 to "
-            "127: leave out --quantised for real units, or take 128 off uint8 values."
+            "127: leave out ",
+            Setting("quantised", True),
+            " for real units, or take 128 off uint8 values.",
         )
     return values
 

@@ -1,24 +1,56 @@
 """What every kind of recording file becomes: named columns, read a block of rows at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from deltalab.errors import Refused
+from deltalab.recordings.names import unit_in
 
 BLOCK_CELLS = 2**18
 Block = tuple[np.ndarray, Sequence[int]]  # values as [rows, columns], and each row's number
 
 
+def listed(texts: Sequence[str]) -> str:
+    return ", ".join(texts if len(texts) <= 16 else [*texts[:16], "..."])
+
+
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    name: str  # of the file
     names: list[str]  # empty where a column has none
     numeric: list[int]  # the columns that mostly hold numbers
+    units: Sequence[str] = field(default=(), kw_only=True)  # where they stand apart from the names
+    is_sound: bool = field(default=False, kw_only=True)
+
+    @property
+    def has_names(self) -> bool:
+        return any(name and not name.isdecimal() for name in self.names)
+
+    def unit(self, column: int) -> str:
+        apart = self.units[column] if column < len(self.units) else ""
+        return apart or unit_in(self.names[column])[1]
 
     def blocks(self, columns: list[int]) -> Iterator[Block]:
         """The values, with NaN for what is no number."""
         raise NotImplementedError
+
+    def whole_blocks(self, columns: list[int]) -> Iterator[np.ndarray]:
+        for values, rows in self.blocks(columns):
+            for row, at in np.argwhere(~np.isfinite(values))[:1]:
+                raise Refused(
+                    f"Row {rows[row]}, column {self.label(columns[at])} of the recording is "
+                    "missing or not a number: fill it in, or cut the recording there."
+                )
+            yield values
+
+    def head(self, columns: list[int]) -> dict[int, np.ndarray]:
+        """Each column's first numbers, to tell by what it is."""
+        if not columns:
+            return {}
+        values, _ = next(self.blocks(columns), (np.zeros((0, len(columns))), []))
+        return {at: own[np.abs(own) < 1e30] for at, own in zip(columns, values.T, strict=True)}
 
     def texts(self, column: int) -> list[str]:
         return [f"{value:g}" for values, _ in self.blocks([column]) for value in values[:, 0]]
@@ -27,7 +59,7 @@ class Sheet:
         return repr(self.names[column][:40]) if self.names[column] else str(column)
 
     def listed(self, columns: Sequence[int]) -> str:
-        return ", ".join([*map(self.label, columns[:16]), *["..."] * (len(columns) > 16)])
+        return listed([self.label(at) for at in columns[:17]])
 
     def find(self, column: str | int) -> int:
         """The position of a column that is given by name or by position."""

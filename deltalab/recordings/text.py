@@ -27,6 +27,10 @@ _MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "inf", "-inf"}
 _LEAD = re.compile(
     r"\n(?:\d\d:\d\d:\d\d(?:[.,:]\d+)? *-?>|\[[\d:. -]+\]| *#(?!N/A| *[-+.]*\d)| ) *"
 )
+# The date is not read, since its order may be any: only a change of it counts.
+_TIME_OF_DAY = re.compile(
+    r"(.*?)(?:(\d\d?):(?=\d\d:)|(?=\d\d:\d\d\.))(\d\d):(\d\d)(?:[.,:](\d+))? ?([AP]M)?", re.I
+)
 _KEY = re.compile(r"([^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
 
 
@@ -89,6 +93,37 @@ class TextSheet(Sheet):
         samples = self._samples(self._body(), self.first_line)
         return [cells[column].removeprefix(self.keys[column]).strip() for _, cells in samples]
 
+    def dates(self, columns: list[int], or_stamps: bool) -> np.ndarray | None:
+        """Seconds, from the first column with times of day, or else a serial monitor's stamps."""
+
+        def samples() -> Iterator[tuple[int, list[str]]]:
+            return self._samples(self._body(), self.first_line)
+
+        def stamps() -> Iterator[tuple[int, str]]:
+            written = enumerate(_lines(self.opened, with_lead=True), 1)
+            for line, _ in samples():
+                yield next(each for each in written if each[0] == line)
+
+        _, first = next(samples(), (0, [""] * len(self.names)))
+        for at in columns:
+            if _TIME_OF_DAY.match(first[at]):
+                return np.fromiter(_seconds((line, row[at]) for line, row in samples()), float)
+        lead = _LEAD.match("\n" + next(stamps(), (0, ""))[1])
+        if or_stamps and lead and _TIME_OF_DAY.search(lead[0]):
+            return np.fromiter(_seconds(stamps()), float)
+        return None
+
+
+def _seconds(cells: Iterable[tuple[int, str]]) -> Iterator[float]:
+    days, today = 0, ""
+    for line, cell in cells:
+        if not (found := _TIME_OF_DAY.match(cell)):
+            raise Refused(f"Row {line} of the recording has no time: fill it in, or remove it.")
+        date, hours, minutes, seconds, fraction, half = found.groups("0")
+        days, today = days + (date != today), date
+        hour = int(hours) if half == "0" else int(hours) % 12 + (12 if half.upper() == "PM" else 0)
+        yield ((days * 24 + hour) * 60 + int(minutes)) * 60 + float(f"{seconds}.{fraction}")
+
 
 def _number(cell: str) -> float:
     try:
@@ -97,11 +132,12 @@ def _number(cell: str) -> float:
         return math.nan
 
 
-def _lines(opened: Callable[[], BinaryIO]) -> Iterator[str]:
+def _lines(opened: Callable[[], BinaryIO], with_lead: bool = False) -> Iterator[str]:
     """Each line without what a logger puts before its values."""
     with io.TextIOWrapper(opened(), encoding="utf-8-sig", errors="replace") as file:
         while text := "".join(file.readlines(2**16)):
-            text = _LEAD.sub("\n", "\n" + text.removesuffix("\n"))[1:].replace("−", "-")
+            text = text.removesuffix("\n").replace("−", "-")
+            text = text if with_lead else _LEAD.sub("\n", "\n" + text)[1:]
             if ":" in text or "=" in text:
                 text = re.sub(r" *([:=])[ \t]*", r"\1", text)
             yield from text.split("\n")
@@ -185,7 +221,9 @@ def text_sheet(opened: Callable[[], BinaryIO], name: str) -> Sheet:
         names = [
             own or " ".join(cell.split()) for own, cell in zip(names, rows[header], strict=True)
         ]
-    return TextSheet(names, numeric, opened, separator, decimal, keys, first)
+    below = [cells for line, cells in rows.items() if header and header < line < first]
+    units = [cell.strip("()[]-") for cell in below[0]] if below and any(names) else []
+    return TextSheet(name, names, numeric, opened, separator, decimal, keys, first, units=units)
 
 
 def _header_and_start(

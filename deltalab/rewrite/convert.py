@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.formats.unpacking import Source, is_onnx, read_file, unpack
@@ -18,9 +18,12 @@ from deltalab.lower.importer import load
 from deltalab.lower.layout import time_in
 from deltalab.lower.screening import is_int8
 from deltalab.model.graph import Model
+from deltalab.model.metadata import Metadata
 from deltalab.model.window import windows_of
-from deltalab.recordings.reader import Columns, OtherChannels, Recording, open_recording, quantise
+from deltalab.recordings.columns import OtherChannels
+from deltalab.recordings.reader import Columns, Recording, open_sheet, quantise
 from deltalab.rewrite import prepare
+from deltalab.rewrite.calibration import alike, unbroken
 from deltalab.rewrite.outcomes import decisions_of, real_outputs
 from deltalab.rewrite.static import static_graph
 
@@ -57,6 +60,7 @@ def convert(
     time_axis: int | None = None,
     frame_size: int | None = None,
     name: str | None = None,
+    sample_rate: float | None = None,
 ) -> Conversion:
     """Quantise a model, with the ranges that it meets on half of the recordings.
 
@@ -88,14 +92,14 @@ def convert(
     if time_axis is None and frame_size is None:
         others = [time_in(graph, axis, None)[:2] for axis in axes]
         layouts = others if original else layouts + [(s, a) for s, a in others if s[a] > 1]
-    shape, axis, opened = _fitting(layouts, files, columns)
+    said = graph.metadata.at_rate(sample_rate)
+    shape, axis, opened, metadata = _fitting(layouts, files, columns, said, frame_size is not None)
     window, frame = shape[axis], math.prod(shape) // shape[axis]
     own = graph.tensors[graph.inputs[0]].shape
     along = f", with time on axis {axis}" * (shape == own)
     notes.append(f"The input, {list(own)}, is taken as {window} samples of {frame}{along}.")
     notes += map(repr, opened)
 
-    metadata = graph.metadata
     if original:
         if frame_size is not None:  # the axis of that length, or else the one to cut into samples
             longest = int(np.argmax(original.shape))
@@ -105,7 +109,7 @@ def convert(
         graph = prepare.time_first(graph, shape, 0 if frame_size else axis)
     graph = prepare.with_free_scales(graph)
     float_file, input_shape = flatfile.write(graph), graph.tensors[graph.inputs[0]].shape
-    seen, unseen, cautions = _split([each.values() for each in opened], window)
+    seen, unseen, cautions = _split(unbroken(opened, window), window)
     expected = litert.run_float(float_file, unseen.reshape(-1, *input_shape))
     if not np.isfinite(expected).all():
         raise Refused("The original's outputs overflow on the recording: check its units.")
@@ -117,7 +121,7 @@ def convert(
         graph = static_graph(load(int8_file).origin)
     model = load(flatfile.write(replace(graph, metadata=metadata)), name=name or f"{stem}_int8")
 
-    windows = quantise(unseen.reshape(-1, frame), model).reshape(unseen.shape)
+    windows = quantise(unseen.reshape(-1, frame), model, allow_clipping=True).reshape(unseen.shape)
     got = real_outputs(model, windows).reshape(expected.shape)
     agreement, error, more = _compare(expected, got)
     sides = tuple(folder / file for file in original.side_files) if original and folder else ()
@@ -127,32 +131,34 @@ def convert(
 
 
 def _fitting(
-    layouts: list[tuple[tuple[int, ...], int]], files: Sequence[Source], columns: Columns
-) -> tuple[tuple[int, ...], int, list[Recording]]:
+    layouts: list[tuple[tuple[int, ...], int]],
+    files: Sequence[Source],
+    columns: Columns,
+    said: Metadata,
+    framed: bool,
+) -> tuple[tuple[int, ...], int, list[Recording], Metadata]:
     """The first layout whose channels the recordings have."""
     if not files:
         raise Refused("Calibrating needs a recording: give at least one.")
-    refusals = []
+    refusals, sheets = [], list(map(open_sheet, files))
     for shape, axis in layouts:
         try:
             frame = math.prod(shape) // shape[axis]
-            return shape, axis, [open_recording(file, frame, columns) for file in files]
-        except Refused as why:
+            return shape, axis, *alike(sheets, frame, said, columns, None, framed)
+        except OtherChannels as why:
             refusals.append(why)
-    if isinstance(refusals[0], OtherChannels):
-        raise Refused(
-            f"{refusals[0]} If the model's samples are of another size, give --time-axis or, for "
-            "a flat input, --frame-size."
-        )
-    raise refusals[0]
+    raise Refused(
+        *refusals[0].args,
+        " If the model's samples are of another size, give ",
+        Setting("time_axis"),
+        " or, for a flat input, ",
+        Setting("frame_size"),
+        ".",
+    )
 
 
 def _split(signals: list[np.ndarray], window: int) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Windows to calibrate on and to compare on, from alternate stretches that share no sample."""
-    if (longest := max(map(len, signals))) < window:
-        raise Refused(
-            f"The recording has {longest} samples, and one window needs {window}: use a longer one."
-        )
     length = max(2 * window, sum(map(len, signals)) // 200)
     parts = [part for s in signals for part in np.array_split(s, max(1, len(s) // length))]
     stretches = [windows_of(part, window, 1) for part in parts if len(part) >= window]

@@ -29,7 +29,7 @@ extern "C" {
 #define ${NAME}_STRIDE ${stride}
 #define ${NAME}_FRAME_SIZE ${frame_size}
 #define ${NAME}_OUTPUT_SIZE ${output_size}
-
+${about_signal}
 /* real value = SCALE * (byte - ZERO_POINT) */
 #define ${NAME}_INPUT_SCALE ${input_scale}
 #define ${NAME}_INPUT_ZERO_POINT (${input_zero})

@@ -1,0 +1,173 @@
+"""When a recording's samples were taken: its rate and its gaps, and its values at another rate."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from deltalab.errors import Refused, Setting
+from deltalab.recordings.arrays import ArraySheet
+from deltalab.recordings.columns import is_clock, names_count, names_time
+from deltalab.recordings.names import SECONDS, plain_unit, split_words
+from deltalab.recordings.sheet import BLOCK_CELLS, Sheet
+from deltalab.recordings.text import TextSheet
+
+SAME_RATE = 0.01  # rates this close count as one
+GAP = 3.5  # periods; a shorter step is bridged
+USUAL_RATE = 50  # Hz, to tell a clock's unit by if the model has no rate
+SLOWEST, FASTEST = 1 / 8, 20  # beside the model's rate; no two units 1,000 apart both fit
+_SPAN = 32  # steps over which jitter evens out
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Rows with no gap between them."""
+
+    rows: range
+    seconds: np.ndarray | None = None  # of each since the first, unless they are evenly spaced
+
+    def positions(self, rate: float, wanted: float, over: int = 1) -> np.ndarray:
+        """Where among the rows the samples at `over` times the `wanted` rate lie."""
+        last = (len(self.rows) - 1) / rate if self.seconds is None else self.seconds[-1]
+        moments = np.arange((int(last * wanted + 0.01) + 1) * over) / (wanted * over)
+        if self.seconds is None:
+            return moments * rate
+        return np.interp(moments, self.seconds, np.arange(len(self.rows)))
+
+    def resampled(self, values: np.ndarray, rate: float, wanted: float) -> np.ndarray:
+        """Interpolated at a multiple of the `wanted` rate, and filtered down to it."""
+        over = math.ceil(rate / wanted - SAME_RATE)
+        at, reach = self.positions(rate, wanted, over), 10 * over
+        taps = np.sinc(np.arange(-reach, reach + 1) / over) * np.kaiser(2 * reach + 1, 6)
+        result = np.empty((len(at[::over]), values.shape[1]), np.float32)
+        for channel, series in enumerate(values.T):
+            fine = np.pad(np.interp(at, np.arange(len(series)), series), reach, "edge")
+            result[:, channel] = np.convolve(fine, taps / taps.sum(), "valid")[::over]
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    rate: float | None = None  # Hz
+    stretches: tuple[Stretch, ...] = ()  # none if nothing tells the time
+
+    def is_at(self, rate: float) -> bool:
+        even = all(each.seconds is None for each in self.stretches)
+        return self.rate is None or (even and abs(self.rate / rate - 1) <= SAME_RATE)
+
+
+def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
+    """From the best of the `others`: a time with a unit, a date, any time, or a count."""
+    if isinstance(sheet, ArraySheet) and sheet.rate:
+        return Clock(sheet.rate, (Stretch(range(len(sheet.array()))),))
+    series = sheet.head([at for at in others if at in sheet.numeric])
+    clocks = [at for at in series if is_clock(sheet.names[at], series[at]) and np.ptp(series[at])]
+    counts = [at for at in clocks if _counts(sheet, at, series[at])]
+    timed = [at for at in clocks if at not in counts and _tells_time(sheet, at, series[at])]
+    timed.sort(key=lambda at: _stated_unit(sheet, at) is None)
+    if isinstance(sheet, TextSheet) and not (timed and _stated_unit(sheet, timed[0])):
+        dates = sheet.dates(others, or_stamps=not timed)
+        if dates is not None:
+            return _clock(dates, 1, wanted, "The recording's clock")
+    if not timed + counts:
+        return Clock()
+    at = (timed + counts)[0]
+    times = np.concatenate([values[:, 0] for values in sheet.whole_blocks([at])])
+    if not timed:  # a counter of 8 or 16 bits starts again without a gap
+        times = np.unwrap(times, period=times.max() + 1) if times.max() in (255, 65535) else times
+        return _clock(times, math.nan, None, f"Column {sheet.label(at)}")
+    return _clock(times, _stated_unit(sheet, at), wanted, f"The clock in column {sheet.label(at)}")
+
+
+def _stated_unit(sheet: Sheet, at: int) -> float | None:
+    units = map(plain_unit, [sheet.unit(at), *split_words(sheet.names[at])])
+    return next((SECONDS[unit] for unit in units if unit in SECONDS), None)
+
+
+def _counts(sheet: Sheet, at: int, values: np.ndarray) -> bool:
+    name = sheet.names[at]
+    if names_time(name) or _stated_unit(sheet, at) or (values % 1).any():
+        return False
+    return names_count(name) or (sheet.has_names and not name) or np.median(np.diff(values)) == 1
+
+
+def _tells_time(sheet: Sheet, at: int, values: np.ndarray) -> bool:
+    """Under another name, what rises is a clock only if it does so steadily, unlike a distance."""
+    low, high = np.quantile(np.diff(values), [0.1, 0.9])
+    return not sheet.has_names or names_time(sheet.names[at]) or bool(high < 1.5 * low)
+
+
+def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: str) -> Clock:
+    """`unit` is the seconds in a tick: None if it is to be found, and NaN for a count."""
+    steps = np.diff(times).astype(np.float32)
+    moves = (
+        np.flatnonzero(steps[:BLOCK_CELLS]) + 1
+    )  # a coarse clock gives many samples the same time
+    if len(moves) < 2:
+        return Clock()
+    span = max(1, min(_SPAN, len(moves) // 4))
+    marks = moves[::span]
+    period = float(np.median(np.diff(times[marks]) / np.diff(marks)))
+    if period <= 0:
+        raise Refused(f"{what} runs backwards: sort the rows by time.")
+    longest = float(np.median(np.maximum.reduceat(steps[:BLOCK_CELLS], marks - 1)))  # that is usual
+    unit = unit or _unit(times[0], period, wanted, what)
+    bridged = GAP * max(period, 1 / (wanted * unit) if wanted else 0)
+    gaps = np.flatnonzero(np.abs(steps) > max(bridged, 2 * longest)) + 1
+    in_bursts = np.mean(steps < period / 3) > 0.1
+    del steps, moves
+    stretches, rows_taken, time_taken = [], 0, 0.0
+    for start, stop in pairwise([0, *gaps.tolist(), len(times)]):
+        own = np.maximum.accumulate(times[start:stop], out=times[start:stop])
+        own = _spread(own, period) if in_bursts else own
+        rows_taken, time_taken = rows_taken + len(own) - 1, time_taken + own[-1] - own[0]
+        off = np.linspace(own[0], own[-1], len(own))
+        off -= own
+        is_even = np.ptp(off) <= (2 * longest if in_bursts else period / 2)
+        stretches.append(Stretch(range(start, stop), None if is_even else (own - own[0]) * unit))
+    if math.isnan(unit) or not time_taken:
+        return Clock(None, tuple(stretches))
+    return Clock(float(rows_taken / time_taken / unit), tuple(stretches))
+
+
+def _spread(times: np.ndarray, period: float) -> np.ndarray:
+    """Samples that were stamped in bursts, as they arrived, were taken evenly."""
+    firsts = np.flatnonzero(np.diff(times) > period / 3) + 1
+    firsts = firsts[:: 1 + _SPAN * len(firsts) // len(times)] if len(firsts) else np.array([0])
+    if len(firsts) > 1:
+        period = np.ptp(times[firsts]) / np.ptp(firsts)
+    even = np.arange(len(times)) * period
+    return even + np.interp(np.arange(len(times)), firsts, times[firsts] - even[firsts])
+
+
+def _unit(first: float, period: float, wanted: float | None, what: str) -> float:
+    """The one that makes the clock a date of these decades, or the rate one near the model's."""
+    for unit in SECONDS.values():
+        if 1e9 < first * unit < 2.5e9 and 1e-5 < period * unit <= 1:
+            return unit
+    for unit in SECONDS.values():
+        ratio = 1 / (period * unit) / (wanted or USUAL_RATE)
+        if (SLOWEST <= ratio <= FASTEST and period != 1) or ratio == 1:
+            return unit
+    if wanted is None:
+        return math.nan
+    raise Refused(
+        f"{what} rises by {period:.3g} for each sample, and its unit is ambiguous for a model of "
+        f"{wanted:g} Hz: put the unit in its name, as in 'time (ms)', or call it 'index' if it "
+        "only counts."
+    )
+
+
+def common_rate(named: list[tuple[str, float]]) -> float:
+    """The rate of recordings, by their names, for a model that has none."""
+    rates = [rate for _, rate in named]
+    if max(rates) > (1 + 2 * SAME_RATE) * min(rates):
+        listed = ", ".join(f"{name!r} at {rate:.4g} Hz" for name, rate in named)
+        raise Refused(
+            f"The recordings have different rates ({listed}): give the model's with ",
+            Setting("sample_rate"),
+            ", and they are resampled to it.",
+        )
+    rate = float(np.median(rates))
+    return round(rate) if abs(round(rate) / rate - 1) < SAME_RATE / 5 else float(f"{rate:.4g}")

@@ -1,0 +1,142 @@
+"""Which of a recording's columns are channels, and which are clocks and labels."""
+
+import re
+
+import numpy as np
+
+from deltalab.errors import Refused, Setting
+from deltalab.recordings.names import (
+    AXES,
+    SECONDS,
+    matches,
+    plain_unit,
+    split_words,
+    unit_in,
+    words_of,
+)
+from deltalab.recordings.sheet import Sheet
+from deltalab.recordings.text import TextSheet
+
+_TIME = re.compile(r"t|ts|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock")
+_COUNT = re.compile(r"index|idx|sample|seq|sequence|count|counter|packet|frame|row|unnamed")
+_LABEL = re.compile(
+    r"(label|class|activity|gesture|exercise|target|category|subject|user|participant)s?(id)?|id"
+)
+
+
+class OtherChannels(Refused):
+    """The recording has more or fewer channels than the model."""
+
+
+def names_time(name: str) -> bool:
+    words = [] if name == "T" else split_words(name)  # that is a temperature as often
+    return any(_TIME.fullmatch(word) or plain_unit(word) in SECONDS for word in words)
+
+
+def names_count(name: str) -> bool:
+    return any(map(_COUNT.fullmatch, split_words(name)))
+
+
+def is_clock(name: str, values: np.ndarray) -> bool:
+    """It only ever rises; or it is named as a clock, and nearly always moves the same way."""
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(values)
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if names_time(name) or names_count(name):
+        return bool(10 * min(up, down) <= max(up, down))
+    return bool(len(values) > 8 and not down and 2 * up > len(steps))
+
+
+def _is_held(values: np.ndarray) -> bool:
+    """Whole numbers that stay the same for long, as a label does."""
+    return bool(
+        (values == values.round()).all() and (values[1:] != values[:-1]).sum() < len(values) / 10
+    )
+
+
+def _is_label(name: str, values: np.ndarray) -> bool:
+    few = (values == values.round()).all() and len(np.unique(values)) <= min(20, len(values) / 2)
+    return any(map(_LABEL.fullmatch, split_words(name))) and bool(few or _is_held(values))
+
+
+def choose_channels(
+    sheet: Sheet, wanted: int, named: tuple[str, ...], label: int | None
+) -> list[int]:
+    """By name, where the model and the file both have names. Otherwise in the file's order."""
+    everything = [at for at in range(len(sheet.names)) if at != label]
+    if named and sheet.has_names:
+        found = [matches(name, {at: sheet.names[at] for at in everything}) for name in named]
+        taken = [at for columns in found for at in columns]
+        unmatched = [
+            n
+            for n, own in zip(named, found, strict=True)
+            if len(own) != 1 or taken.count(own[0]) > 1
+        ]
+        if not unmatched:
+            return taken
+        raise Refused(
+            f"The model takes {', '.join(named)}, and none of the recording's columns "
+            f"({sheet.listed(everything)}) is clearly {' or '.join(unmatched)}: if they go by "
+            "other names, list them in the model's order with ",
+            Setting("columns"),
+            ".",
+        )
+    if len(everything) == wanted and not isinstance(sheet, TextSheet) and not sheet.has_names:
+        return everything
+    # With no column to spare, a faulty one is taken, so that its fault gets named.
+    series = sheet.head(everything if len(sheet.names) == wanted else sheet.numeric)
+    series.pop(label, None)  # type: ignore[arg-type]
+    clocks = [at for at in series if is_clock(sheet.names[at], series[at])]
+    if clocks == list(series):
+        clocks = [
+            at for at in clocks if names_time(sheet.names[at]) or names_count(sheet.names[at])
+        ]
+    labels = [at for at in series if _is_label(sheet.names[at], series[at])]
+    chosen = [at for at in series if at not in clocks + labels]
+    held = [at for at in chosen if _is_held(series[at]) and not words_of(sheet.names[at]) & AXES]
+    if len(chosen) != wanted:
+        others = [at for at in everything if at not in chosen]
+        moving = [at for at in chosen if at not in held]
+        raise OtherChannels(
+            f"The recording has {len(chosen)} channels ({sheet.listed(chosen)}), and the model "
+            f"takes {wanted}: choose them with ",
+            _setting(sheet, moving) if len(moving) == wanted else Setting("columns"),
+            f". Left out as clocks, labels or text: {sheet.listed(others)}." if others else ".",
+        )
+    # A label stands at either end, and one that was found leaves no doubt about the rest.
+    doubted = [at for at in held if at in (chosen[0], chosen[-1])]
+    if doubted and len(held) <= min(2, wanted - 1) and not labels and label is None:
+        raise Refused(
+            f"Column {sheet.label(doubted[0])} holds whole numbers that seldom change, as a label "
+            "does: if it is a channel, say so with ",
+            _setting(sheet, chosen),
+            ".",
+        )
+    _check_order(sheet, chosen)
+    return chosen
+
+
+def _setting(sheet: Sheet, columns: list[int]) -> Setting:
+    def usable(name: str) -> bool:
+        return bool(name) and "," not in name and sheet.names.count(name) == 1
+
+    return Setting(
+        "columns", [sheet.names[at] if usable(sheet.names[at]) else at for at in columns]
+    )
+
+
+def _check_order(sheet: Sheet, chosen: list[int]) -> None:
+    """Names that differ only in x, y and z are one sensor's axes, usually taken in that order."""
+    names = {at: unit_in(sheet.names[at])[0].casefold() for at in chosen}
+    sensors = {at: re.sub("[xyz]", "*", names[at]) for at in chosen}
+    usual = sorted(chosen, key=names.__getitem__)
+    axes = {own: iter([at for at in usual if sensors[at] == own]) for own in {*sensors.values()}}
+    if (ordered := [next(axes[sensors[at]]) for at in chosen]) != chosen:
+        raise Refused(
+            "The recording's axes are not in the order x, y, z, and the model does not say which "
+            "order it was trained on: give ",
+            _setting(sheet, ordered),
+            " or ",
+            _setting(sheet, chosen),
+            ".",
+        )
