@@ -8,6 +8,7 @@ from deltalab import builder as b
 from deltalab.builder.draft import Draft
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
+from deltalab.formats.loop import GATES
 from deltalab.lower.importer import load
 
 ACTIVATIONS = ["relu", "relu6", "leaky_relu", "elu", "hard_swish", "logistic", "tanh", "abs"]
@@ -72,6 +73,14 @@ def reduced(kind, axes):
     return step
 
 
+def any_recurrence(units):
+    def step(draft, x):
+        kind, backward = draft.random.choice(["fused", *GATES]), draft.random.random() < 0.3
+        return (b.lstm(units) if kind == "fused" else b.recurrent(kind, units, backward))(draft, x)
+
+    return step
+
+
 class Recipes:
     def __init__(self, random, wide):
         self.random, self.wide = random, wide
@@ -127,7 +136,7 @@ class Recipes:
             transposed([0, 2, 1, 3], b.conv(self.channels(), (1, 3), padding="same")),
             transposed([0, 3, 2, 1], pick(b.softmax(), b.dense(9))),
             reduced(pick("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), pick([2], [3], [2, 3])),
-            b.lstm(pick(3, 4, 8)),
+            any_recurrence(pick(3, 4, 8)),
         )
 
     def head(self):

@@ -52,7 +52,8 @@ def floor_macs(model, stride, share_edges=True):
     needed[-1][:] = True
     for layer, need in zip(model.layers[::-1], needed[::-1], strict=True):
         if layer.op.recurrent_state and need.any():
-            need[: np.flatnonzero(need)[-1]] = True
+            steps = need[::-1] if layer.op.backward else need
+            steps[: np.flatnonzero(steps)[-1]] = True
         for read in layer.reads:
             taps = read.taps(np.flatnonzero(need))
             needed[read.source][taps[(taps >= 0) & (taps < len(needed[read.source]))]] = True
@@ -75,8 +76,9 @@ def floor_macs(model, stride, share_edges=True):
             for at in read.taps(columns).T:
                 inside = (at >= 0) & (at < source.shape[1])
                 own = mix(own, np.where(inside, source[:, at * inside], padding))
+        steps = own[:, ::-1] if layer.op.backward else own
         for column in range(1, layer.columns * layer.op.recurrent_state):
-            own[:, column] = mix(own[:, column], own[:, column - 1])
+            steps[:, column] = mix(steps[:, column], steps[:, column - 1])
         hashes.append(own)
         macs += layer.op.macs * np.count_nonzero(~np.isin(own[-1, need], own[:-1, need]))
     return macs

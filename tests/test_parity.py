@@ -135,10 +135,8 @@ def test_the_whole_stream_reference_is_tflm_without_resets():
 
 
 def test_carrying_is_refused_where_it_has_no_meaning():
-    with pytest.raises(dl.Refused, match="no fused LSTM"):
+    with pytest.raises(dl.Refused, match="no recurrent layer"):
         dl.carry_state(dl.shipped())
-    with pytest.raises(dl.Refused, match="conv_1 pads"):
-        dl.carry_state(b.build([b.conv(4, 3, padding="same"), b.lstm(4)], window=9))
     with pytest.raises(dl.Refused, match="multiple of 2"):
         dl.make_plan(dl.carry_state(b.build(RECURRENT, window=20)), 3)
 

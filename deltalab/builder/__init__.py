@@ -17,6 +17,7 @@ from deltalab import limits
 from deltalab.builder.draft import Draft
 from deltalab.errors import Refused, whole_number
 from deltalab.formats import flatfile
+from deltalab.formats.loop import GATES, Cell, Matrix, loop
 from deltalab.lower.importer import load
 from deltalab.lower.tables import TABLES
 from deltalab.model.graph import Model
@@ -272,3 +273,34 @@ def lstm(units: int) -> Step:
         return draft.reshape(x, 1, time, 1, units)
 
     return step
+
+
+def recurrent(kind: str, units: int, backward: bool = False) -> Step:
+    """One of the cells that `convert` writes, which gives its hidden state at every step."""
+
+    def step(draft: Draft, x: int) -> int:
+        if kind not in GATES:
+            raise Refused(f"There is no cell {kind!r}: choose from {', '.join(GATES)}.")
+        _, time, width, channels = draft.shape(x)
+
+        def in_order(x: int) -> int:
+            return draft.apply("REVERSE_V2", [x, draft.integers([0])]) if backward else x
+
+        def matrix(source: int) -> Matrix:
+            shape = GATES[kind] * units, draft.shape(source)[3]
+            weights, bias = (draft.tensors[at] for at in draft.weights(source, shape))
+            return Matrix(np.asarray(weights.data), np.asarray(bias.data), weights.scales)
+
+        x = in_order(draft.reshape(x, time, 1, 1, width * channels))
+        quantised = draft.fresh(positive=True) if kind == "relu" else _RANGES["TANH"]
+        y = draft.tensor((time, 1, 1, whole_number("number of units", units, 2**12)), quantised)
+        start = np.full(units, quantised[1], np.int8), np.zeros(units, np.int16)
+        draft.operators.append(loop(draft.tensors, Cell(kind, matrix(y), *start, matrix(x)), x, y))
+        return draft.reshape(in_order(y), 1, time, 1, units)
+
+    return step
+
+
+def gru(units: int) -> Step:
+    """A GRU as in PyTorch and Keras, which gives its hidden state at every step."""
+    return recurrent("gru", units)

@@ -1,5 +1,7 @@
 """The C functions of each layer: where its columns are, and how they are computed."""
 
+import re
+
 from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
 from deltalab.model.graph import Layer, Read
@@ -61,7 +63,7 @@ class LayerWriter:
                 else self.kernels[self.index].call(self)
             )
             columns = ", int first, int end" * _takes_columns(self.plan, run)
-            if not columns and any("< end;" in line for line in body):
+            if not columns and any(re.search(r"\bend\b", line) for line in body):
                 body.insert(0, f"int first = {run.first}, end = {run.end};")
             signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{columns})"
             found.append(text.function("", signature, body))
@@ -92,7 +94,10 @@ class LayerWriter:
         runs, columns = self.plan.steps[self.index, Action.COMPUTE, 0], self._source(read).columns
         lowest = min(run.first for run in runs) * read.stride - read.pad
         highest = (max(run.end for run in runs) - 1) * read.stride - read.pad + read.reach
-        return [f"{at} < 0"] * (lowest < 0) + [f"{at} >= {columns}"] * (highest >= columns)
+        conditions = [f"{at} >= {columns}"] if highest >= columns else []
+        if self.index in self.plan.streamed and read.pad > 0:  # the stream's start is padded
+            return [f"{at} < {self._first_real(read.source)}", *conditions]
+        return [f"{at} < 0", *conditions] if lowest < 0 else conditions
 
     def _source(self, read: Read) -> Layer:
         return self.plan.model.layers[read.source]
@@ -125,7 +130,14 @@ class LayerWriter:
 
     @property
     def first_real(self) -> str:
-        return text.linear((self.plan.stores[self.index][0].ring.advance, "(int)s->warmup"))
+        return self._first_real(self.index)
+
+    @property
+    def first_edge(self) -> int:
+        return self.plan.geometry[self.index].shared.stop
+
+    def _first_real(self, layer: int) -> str:
+        return text.linear((self.plan.streamed[layer], "(int)s->warmup"))
 
     def _totals_accessor(self) -> str:
         ring, totals = self.plan.folds[self.index].totals, self.plan.fold_kernel(self.index).totals

@@ -94,8 +94,8 @@ def _interface(plan: Plan, name: str) -> dict[str, object]:
     model = plan.model
     carried = model.carries_state
     promise = (
-        "The LSTM's state is carried on: each output equals that of the model run over the whole "
-        "stream, which is a different function from the model on one window."
+        "The recurrent state is carried on: each output equals that of the model run over the "
+        "whole stream, which is a different function from the model on one window."
         if carried
         else "Each output equals that of the model on its window alone, byte for byte, in "
         "tflite-micro's arithmetic."

@@ -7,8 +7,8 @@ import numpy as np
 
 from deltalab.engines.decisions import Decisions
 from deltalab.model.graph import Read
-from deltalab.model.lstm import Lstm
 from deltalab.model.ops import LEFT_OUT, Conv, Pool
+from deltalab.model.recurrence import Recurrence, State
 from deltalab.plan.plan import Action, Folding, Plan, Run
 
 
@@ -22,7 +22,7 @@ class Stream:
             at: np.tile(self._fold_op(at).empty_totals(self.layers[at].features), (fold.sets, 1))
             for at, fold in plan.folds.items()
         }
-        self.recurrent: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.recurrent: dict[int, State] = {}
         self.period, self.wait = 0, plan.warmup
         self.sample = plan.warmup * plan.period
         # Told of everything computed: the layer, its columns and their bytes.
@@ -63,9 +63,14 @@ class Stream:
         if self.watch:
             self.watch(layer, columns, self.state[self.addresses(layer, columns)])
 
-    def taps(self, read: Read, columns: np.ndarray) -> np.ndarray:
+    def first_real(self, layer: int) -> int:
+        """Of a layer that runs over the whole stream, earlier columns are from before it began."""
+        return self.warmup * self.plan.streamed.get(layer, 0)
+
+    def taps(self, read: Read, columns: np.ndarray, start: int = 0) -> np.ndarray:
+        """Columns before `start` are padding."""
         at = read.taps(columns if read.stride else columns[:1])
-        inside = (at >= 0) & (at < self.layers[read.source].columns)
+        inside = (at >= start) & (at < self.layers[read.source].columns)
         fill = LEFT_OUT if read.fill is None else read.fill
         taps = np.full((1, *at.shape, self.layers[read.source].features), fill, np.int16)
         if inside.any():
@@ -74,18 +79,25 @@ class Stream:
 
     def _compute(self, run: Run) -> None:
         layer, columns = self.layers[run.layer], np.arange(run.first, run.end)
-        if not isinstance(layer.op, Lstm):
-            taps = [self.taps(read, columns) for read in layer.reads]
-            self.write(run.layer, columns, layer.op.apply(taps, columns)[0])
+        if isinstance(layer.op, Recurrence):
+            self._recur(run, layer.op)
             return
-        # A carried state starts with the signal's first column, and any other with the window's.
-        start = self.warmup * self.plan.stores[run.layer][0].ring.advance
-        for column in columns[columns >= start, None]:
-            if column == start and not (layer.op.carried and run.layer in self.recurrent):
-                self.recurrent[run.layer] = layer.op.start(1)
-            projection = self.taps(layer.reads[0], column)[:, 0, 0]
-            self.recurrent[run.layer] = layer.op.step(projection, *self.recurrent[run.layer])
-            self.write(run.layer, column, self.recurrent[run.layer][0])
+        is_streamed = run.layer in self.plan.streamed
+        starts = [self.first_real(read.source) if is_streamed else 0 for read in layer.reads]
+        taps = [self.taps(read, columns, at) for read, at in zip(layer.reads, starts, strict=True)]
+        self.write(run.layer, columns, layer.op.apply(taps, columns)[0])
+
+    def _recur(self, run: Run, op: Recurrence) -> None:
+        layer = self.layers[run.layer]
+        columns = np.arange(max(run.first, self.first_real(run.layer)), run.end)
+        if not len(columns):
+            return
+        restarts = not op.carried and (op.backward or run.first == 0)
+        state = op.start() if restarts else self.recurrent.get(run.layer, op.start())
+        states = op.states(self.taps(layer.reads[0], columns)[:, :, 0], state)
+        self.write(run.layer, columns, np.concatenate([each.hidden for each in states]))
+        if run.always or not op.carried:  # a carried state does not go on from an edge
+            self.recurrent[run.layer] = states[-1 - run.edges]
 
     def _fold(self, run: Run) -> None:
         layer, fold = self.layers[run.layer], self.plan.folds[run.layer]

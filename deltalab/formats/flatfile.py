@@ -5,7 +5,7 @@ import importlib
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import flatbuffers
@@ -21,7 +21,8 @@ DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, s
 MAX_RANK = 8
 SAME, VALID = tflite.Padding.SAME, tflite.Padding.VALID
 _METADATA = "deltalab"  # the name of its entry
-_STORED = ("bool", "int8", "int32", "int64", "float16", "float32")
+_BODIES = ("CondSubgraphIndex", "BodySubgraphIndex")
+_STORED = ("bool", "int8", "int16", "int32", "int64", "float16", "float32")
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -42,6 +43,7 @@ class Tensor:
     data: np.ndarray | None = None
     channel_axis: int = 0
     variable: bool = False
+    signature: tuple[int, ...] = ()  # the shape with -1 where it is open: only a body keeps it
 
     @property
     def scale(self) -> np.float32:
@@ -63,6 +65,7 @@ class Operator:
     outputs: tuple[int, ...]
     options: dict[str, Any] = field(default_factory=dict)
     options_table: str | None = None  # "Conv2DOptions" and so on
+    bodies: "tuple[Graph, ...]" = ()  # a WHILE's condition and body
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,36 +83,49 @@ def read(content: bytes) -> Graph:
     """The file's main graph."""
     try:
         model = tflite.Model.GetRootAsModel(content, 0)
-        graph = model.Subgraphs(0)
         if _entry(model, content, "COMPRESSION_METADATA") is not None:
             raise Refused(
                 "The model's weights are compressed into look-up tables (LUT), which deltalab "
                 "does not read: give the .tflite file from before the compression step."
             )
-        if (count := graph.OperatorsLength()) > limits.OPERATORS and count < len(content):
-            raise Refused(
-                f"The model has {count:,} operators, over the limit of {limits.OPERATORS:,}: "
-                "if it unrolls a recurrence, use a shorter window or the fused LSTM."
-            )
-        operators = [_operator(model, graph.Operators(at)) for at in range(count)]
-        inputs, outputs = _numbers(graph, "Inputs"), _numbers(graph, "Outputs")
-        used = {*inputs, *outputs, *(at for op in operators for at in op.inputs + op.outputs)}
-        if max(used) >= min(graph.TensorsLength(), len(content) // 4) or min(used) < -1:
-            raise IndexError
-        unused = Tensor((), "none")  # also the last entry, so that index -1 finds it
-        tensors = [
-            _tensor(model, graph.Tensors(at), content) if at in used else unused
-            for at in range(max(used) + 2)
+        graph = _graph(model, 0, content)
+        body = functools.cache(lambda at: _graph(model, at, content))
+        operators = [
+            replace(op, options={}, bodies=tuple(body(op.options[key]) for key in _BODIES))
+            if op.kind == "WHILE"
+            else op
+            for op in graph.operators
         ]
-        buffers = (model.Buffers(graph.Tensors(at).Buffer()) for at in used - {-1})
-        outside = any(buffer.Offset() > 1 for buffer in buffers)
         description = (model.Description() or b"").decode(errors="replace")
         metadata = Metadata.from_json(_entry(model, content, _METADATA) or b"{}")
     except Refused:
         raise
     except DAMAGE:
         raise Refused("The .tflite file is truncated or corrupted: export it again.") from None
-    return Graph(tensors, operators, inputs, outputs, outside, description, metadata)
+    return replace(graph, operators=operators, description=description, metadata=metadata)
+
+
+def _graph(model: Any, number: int, content: bytes) -> Graph:
+    if not 0 <= number < model.SubgraphsLength():
+        raise IndexError
+    graph = model.Subgraphs(number)
+    if (count := graph.OperatorsLength()) > limits.OPERATORS and count < len(content):
+        raise Refused(
+            f"The model has {count:,} operators, over the limit of {limits.OPERATORS:,}: "
+            "if it unrolls a recurrence, export it without unrolling."
+        )
+    operators = [_operator(model, graph.Operators(at)) for at in range(count)]
+    inputs, outputs = _numbers(graph, "Inputs"), _numbers(graph, "Outputs")
+    used = {*inputs, *outputs, *(at for op in operators for at in op.inputs + op.outputs)}
+    if max(used) >= min(graph.TensorsLength(), len(content) // 4) or min(used) < -1:
+        raise IndexError
+    unused = Tensor((), "none")  # also the last entry, so that index -1 finds it
+    tensors = [
+        _tensor(model, graph.Tensors(at), content) if at in used else unused
+        for at in range(max(used) + 2)
+    ]
+    buffers = (model.Buffers(graph.Tensors(at).Buffer()) for at in used - {-1})
+    return Graph(tensors, operators, inputs, outputs, any(each.Offset() > 1 for each in buffers))
 
 
 def _entry(model: Any, content: bytes, name: str) -> bytes | None:
@@ -153,6 +169,7 @@ def _tensor(model: Any, tensor: Any, content: bytes) -> Tensor:
         data,
         quantisation.QuantizedDimension() if quantisation else 0,
         tensor.IsVariable(),
+        _numbers(tensor, "ShapeSignature", MAX_RANK),
     )
 
 
@@ -222,7 +239,7 @@ def write(graph: Graph) -> bytes:
         return table("Buffer", Data=np.frombuffer(data.tobytes(), np.uint8))
 
     def tensor(at: int) -> int:
-        t = graph.tensors[at]
+        t, in_body = tensors[at], at >= len(graph.tensors)
         quantisation = table(
             "QuantizationParameters",
             Scale=t.scales.astype(np.float32),
@@ -237,12 +254,14 @@ def write(graph: Graph) -> bytes:
             Name=out.CreateString(f"tensor_{at}"),
             Quantization=quantisation,
             IsVariable=t.variable,
+            **({"ShapeSignature": numbers(t.signature)} if in_body and t.signature else {}),
         )
 
     def operator(op: Operator) -> int:
         options = {}
         if op.options_table:
             fields = {k: numbers(v) if isinstance(v, tuple) else v for k, v in op.options.items()}
+            fields |= zip(_BODIES, map(graphs.index, op.bodies), strict=False)
             options["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, op.options_table)
             options["BuiltinOptions"] = table(op.options_table, **fields)
         ends = {"Inputs": numbers(op.inputs), "Outputs": numbers(op.outputs)}
@@ -254,16 +273,23 @@ def write(graph: Graph) -> bytes:
             "OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number, Version=1
         )
 
-    kinds = list(dict.fromkeys(op.kind for op in graph.operators))
-    main = table(
-        "SubGraph",
-        Tensors=tables(tensor, range(len(graph.tensors))),
-        Operators=tables(operator, graph.operators),
-        Inputs=numbers(graph.inputs),
-        Outputs=numbers(graph.outputs),
-    )
+    def subgraph(graph: Graph) -> int:
+        first = len(tensors)
+        tensors.extend(graph.tensors)
+        return table(
+            "SubGraph",
+            Tensors=tables(tensor, range(first, len(tensors))),
+            Operators=tables(operator, graph.operators),
+            Inputs=numbers(graph.inputs),
+            Outputs=numbers(graph.outputs),
+        )
+
+    graphs = [graph, *(body for op in graph.operators for body in op.bodies)]
+    kinds = list(dict.fromkeys(op.kind for each in graphs for op in each.operators))
+    tensors: list[Tensor] = []
+    subgraphs = list(map(subgraph, graphs))
     described = {"Description": out.CreateString(graph.description)} if graph.description else {}
-    buffers = [None, *(t.data for t in graph.tensors)]
+    buffers = [None, *(t.data for t in tensors)]
     if graph.metadata != Metadata():
         entry = table("Metadata", Name=out.CreateString(_METADATA), Buffer=len(buffers))
         described["Metadata"] = tables(int, [entry])
@@ -273,7 +299,7 @@ def write(graph: Graph) -> bytes:
         **described,
         Version=3,
         OperatorCodes=tables(code, kinds),
-        Subgraphs=tables(int, [main]),
+        Subgraphs=tables(int, subgraphs),
         Buffers=tables(buffer, buffers),
     )
     out.Finish(model, b"TFL3")

@@ -10,9 +10,9 @@ from deltalab.kernels.elementwise import BinaryKernel, ChainKernel, TableKernel
 from deltalab.kernels.gather import GatherKernel
 from deltalab.kernels.kernel import FoldKernel, Kernel, Steady
 from deltalab.kernels.log_softmax import LogSoftmaxKernel
-from deltalab.kernels.lstm import LstmKernel
 from deltalab.kernels.matmul import MatMulKernel
 from deltalab.kernels.pool import PoolFoldKernel, PoolKernel
+from deltalab.kernels.recurrence import RecurrenceKernel
 from deltalab.kernels.slide import SlideKernel
 from deltalab.kernels.softmax import SoftmaxKernel
 from deltalab.kernels.strip import StripKernel
@@ -28,11 +28,11 @@ KERNELS: list[type[Kernel]] = [
     DepthwiseKernel,
     GatherKernel,
     LogSoftmaxKernel,
-    LstmKernel,
     MatMulKernel,
     PairKernel,
     PoolFoldKernel,
     PoolKernel,
+    RecurrenceKernel,
     SlideKernel,
     SoftmaxKernel,
     StripKernel,

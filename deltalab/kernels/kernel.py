@@ -50,6 +50,10 @@ class Site(Protocol):
     def first_real(self) -> str:
         """The first column that is not from before the signal began."""
 
+    @property
+    def first_edge(self) -> int:
+        """The first column that sees padding at the window's end."""
+
     def tap(self, read: Read, tap: str = "") -> str:
         """The address of one tap, or of the padding."""
 

@@ -8,12 +8,10 @@ import numpy as np
 from deltalab.formats.flatfile import Tensor
 from deltalab.lower.tables import checked, rounded
 from deltalab.model.fixedpoint import Requantiser, Scale
-from deltalab.model.lstm import Lstm
-from deltalab.model.ops import Add, Binary, Conv, Extremum, MatMul, Mul, Prelu
+from deltalab.model.ops import Add, Binary, Extremum, MatMul, Mul, Prelu
 
 # NONE, RELU, RELU_N1_TO_1 and RELU6, by their codes in the schema.
 _FUSED = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
-_FUSED_TANH = 4
 
 
 def requantiser(scale: Scale, target: Tensor, options: dict[str, Any]) -> Requantiser:
@@ -91,54 +89,6 @@ def matmul(a: Tensor, b: Tensor, target: Tensor, shape: tuple[int, int, int]) ->
         Scale.of(float(a.scale) * float(b.scale) / float(target.scale)), 255 * 256 * shape[2]
     )
     return MatMul(shape, (a.zero_point, b.zero_point), Requantiser(scale, target.zero_point))
-
-
-def lstm(inputs: list[Tensor], options: dict[str, Any]) -> tuple[Conv, Lstm]:
-    """The input projection and the recurrence of UNIDIRECTIONAL_SEQUENCE_LSTM."""
-    extras = [inputs[at] for at in (9, 10, 11, 16, 17, *range(20, len(inputs)))]
-    if inputs[1].type == "none" or any(tensor.type != "none" for tensor in extras):
-        raise ValueError("peepholes, projections, layer norm and coupled gates are not supported")
-    if options.get("FusedActivationFunction") != _FUSED_TANH:
-        raise ValueError("only the tanh activation is supported")
-    if any(len(weights.scales) > 1 for weights in inputs[1:9]):
-        raise ValueError(
-            "its weights have a scale for each channel, which tflite-micro's LSTM loads and then "
-            "gets wrong; they need one scale for each tensor"
-        )
-    hidden, cell = inputs[18:20]
-
-    def gates(source: Tensor, weights: list[Tensor], biases: list[np.ndarray]) -> Conv:
-        rows = [constant_data(each, "int8") for each in weights]
-        multipliers, shifts, safe_biases = [], [], []
-        for own, tensor, bias in zip(rows, weights, biases, strict=True):
-            scale, bias = weighted_scale(own, bias.astype(np.int64), source, tensor, 2**-12)
-            multipliers.append(np.broadcast_to(scale.multiplier, len(own)))
-            shifts.append(np.broadcast_to(scale.shift, len(own)))
-            safe_biases.append(bias)
-        scale = Scale(np.concatenate(multipliers), np.concatenate(shifts))
-        output = Requantiser(scale, 0, -(2**15), 2**15 - 1)
-        matrix = np.stack(rows).reshape(-1, 1, 1, rows[0].shape[1])
-        return Conv(matrix, np.stack(safe_biases).ravel(), source.zero_point, output)
-
-    biases = [constant_data(each, "int32") for each in inputs[12:16]]
-    projection = gates(inputs[0], inputs[1:5], biases)
-    recurrent = gates(hidden, inputs[5:9], [0 * bias for bias in biases])
-    if len(recurrent.weights) != 4 * recurrent.weights.shape[-1]:
-        raise ValueError("its recurrent weights are not square")
-    cell_scale, clip = float(cell.scale), options.get("CellClip", 0)
-    cell_shift = round(math.log2(cell_scale)) + 12
-    if not -14 <= cell_shift <= 14:
-        raise ValueError("its cell state's scale is out of range")
-    return projection, Lstm(
-        recurrent,
-        forget_scale=Scale.of(2**-15),
-        input_scale=checked(Scale.of(2**-30 / cell_scale), 2**30),
-        hidden=Requantiser(
-            checked(Scale.of(2**-30 / float(hidden.scale)), 2**30), hidden.zero_point
-        ),
-        cell_shift=cell_shift,
-        cell_clip=int(min(clip / cell_scale, 32767)) if clip > 0 else None,
-    )
 
 
 def constant_data(tensor: Tensor, kind: str) -> np.ndarray:

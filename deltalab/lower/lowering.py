@@ -9,6 +9,7 @@ import numpy as np
 from deltalab.limits import check_shape
 from deltalab.lower import arithmetic, tables
 from deltalab.lower.call import Call
+from deltalab.lower.recurrences import fused_lstm
 from deltalab.lower.sliding import SLIDING, sliding
 from deltalab.lower.transposed import transposed
 from deltalab.lower.views import Network, bytes_of
@@ -173,20 +174,6 @@ def _reduce(call: Call) -> np.ndarray:
     return np.expand_dims(out, reduced) if call.options.get("KeepDims") else out
 
 
-def _lstm(call: Call) -> np.ndarray:
-    projection, op = arithmetic.lstm(call.tensors, call.options)
-    network, batch_axis = call.network, int(bool(call.options.get("TimeMajor")))
-    outputs = []
-    for rows in np.moveaxis(call.views[0], batch_axis, 0):
-        if rows.shape[1:] != projection.weights.shape[3:]:
-            raise ValueError("its weights do not match its input's channels")
-        gates = network.add(
-            "projection", projection, (network.read(rows),), len(rows), 8 * op.units
-        )
-        outputs.append(network.add("lstm", op, (network.read(gates),), len(rows), op.units))
-    return np.stack(outputs, batch_axis)
-
-
 LOWERINGS: dict[str, Callable[[Call], np.ndarray]] = {
     **dict.fromkeys(tables.TABLES, _unary),
     **dict.fromkeys(BINARY, _binary),
@@ -198,5 +185,5 @@ LOWERINGS: dict[str, Callable[[Call], np.ndarray]] = {
     "LOG_SOFTMAX": _softmax,
     "BATCH_MATMUL": _matmul,
     "TRANSPOSE_CONV": transposed,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": fused_lstm,
 }

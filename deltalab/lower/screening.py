@@ -13,7 +13,7 @@ from deltalab.lower.tables import FLOAT_TABLES
 REQUANTISE = f"export the float model, and on that {CONVERT}"
 _STATEFUL = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"}
 _WAYS_OUT = {
-    "WHILE": "export the recurrence with a fixed batch size of 1, or with unroll=True",
+    "CUSTOM 'FlexTensorListReserve'": "export the recurrence with a fixed batch size of 1",
     "CUSTOM 'TFLM_DECODE'": "give the file from before its weights were compressed (LUT)",
     "CUSTOM 'ethos-u'": "give the file from before Vela compiled it",
     "GELU": "tflite-micro lacks it too, so train with another activation, such as swish",
@@ -39,13 +39,24 @@ def screen_graph(graph: Graph) -> None:
             raise Refused(f"Tensor {number} has an impossible scale or zero point: {REQUANTISE}.")
 
 
+def _already_streams(how: str) -> Refused:
+    return Refused(
+        f"The model already streams: {how}, so it has no window to slide. Run it as it is, or "
+        "export its non-streaming form."
+    )
+
+
+def check_stateless(inputs: list[tuple[int, ...]], outputs: list[tuple[int, ...]]) -> None:
+    """By their shapes: a state goes in beside the signal, and comes out beside the result."""
+    if len(inputs) > 1 and len(outputs) > 1 and set(inputs) & set(outputs):
+        raise _already_streams("its state is an input and an output")
+
+
 def screen_operators(graph: Graph) -> None:
     kinds = [op.kind for op in graph.operators]
     if stateful := sorted(_STATEFUL.intersection(kinds)):
-        raise Refused(
-            f"The model already streams: it keeps its own state ({stateful[0]}), so it has no "
-            "window to slide. Run it as it is, or export its non-streaming form."
-        )
+        raise _already_streams(f"it keeps its own state ({stateful[0]})")
+    check_stateless(*([graph.tensors[at].shape for at in e] for e in (graph.inputs, graph.outputs)))
     for ends, what in ((graph.inputs, "input"), (graph.outputs, "output")):
         if len(ends) != 1:
             raise Refused(
@@ -53,7 +64,7 @@ def screen_operators(graph: Graph) -> None:
                 f"along the channels, or export one {what} only."
             )
     for number, kind in enumerate(kinds):
-        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE"}:
+        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE", "WHILE"}:
             way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")
             raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
 

@@ -1,6 +1,7 @@
 """Goes through a file's operators, and builds the layers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.formats.loop import cell_of
 from deltalab.lower import tables
 from deltalab.lower.call import Call
 from deltalab.lower.lowering import LOWERINGS, table
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
+from deltalab.lower.recurrences import looped
 from deltalab.lower.screening import REQUANTISE
 from deltalab.lower.views import Network, constant
 from deltalab.model.graph import Quantisation
@@ -72,6 +75,9 @@ class Walk:
         from_float = tensors[0].type == "float32" and op.kind in ("QUANTIZE", *tables.FLOAT_TABLES)
         if from_float or op.kind == "DEQUANTIZE":
             results = [self._cross_float(op, tensors[0], target)]
+        elif op.kind == "WHILE":
+            results = [self._loop(op)]
+            op = replace(op, outputs=op.outputs[:1])
         elif op.kind in LOWERINGS and target.type == "int8":
             results = [self._lower(op, tensors, target)]
         else:
@@ -117,6 +123,13 @@ class Walk:
             self.softmax_input = op.inputs[0], views[0]
         call = Call(self.network, op.kind, op.options, tensors, views, target, self.block)
         return LOWERINGS[op.kind](call)
+
+    def _loop(self, op: Operator) -> np.ndarray:
+        source, target = (self.graph.tensors[at] for at in (op.inputs[1], op.outputs[0]))
+        cell = cell_of(self.graph, op) if source.type == target.type == "int8" else None
+        if cell is None:
+            raise Refused(f"The model's WHILE is no int8 recurrence of deltalab's: {REQUANTISE}.")
+        return looped(self.network, cell, self._view(op.inputs[1]), source, target)
 
     def _move(self, op: Operator, tensors: list[Tensor], target: Tensor) -> list[np.ndarray]:
         views = [self._view(at) for at in op.inputs if at >= 0]

@@ -47,6 +47,10 @@ def geometry_of(model: Model) -> list[Geometry]:
             end = min(end, int(np.searchsorted(last_taps, source.shared.stop)))
             field = max(field, source.field + read.reach * source.spacing)
             spacings.add(read.stride * source.spacing)
+        if layer.op.backward:
+            ready[:] = ready[-1]
+        if layer.op.carried and first < end:  # earlier windows left its first columns behind
+            first, ready[end:] = 0, ready[-1]  # and its edges make one run
         drifts = layer.columns > 1 and (len(spacings) != 1 or 0 in spacings)
         whole = drifts or layer.op.knows_position or any(found[r.source].whole for r in layer.reads)
         shared = range(0) if whole or first >= end else range(first, end)

@@ -26,6 +26,7 @@ Taps = list[np.ndarray]
 class Op:
     recurrent_state = False  # a column follows from the state that the one before it left
     carried = False  # that state outlives the window
+    backward = False  # it passes from the last column to the first
 
     @property
     def macs(self) -> int:
@@ -126,7 +127,7 @@ class Conv(Weighted):
 
     @property
     def wide(self) -> bool:
-        """An LSTM's input projection gives int16, kept as little-endian pairs of bytes."""
+        """A recurrence's matrices give int16, kept as little-endian pairs of bytes."""
         return self.output.high > 127
 
     def products(self, taps: np.ndarray, first_tap: int = 0) -> np.ndarray:
@@ -204,7 +205,7 @@ class Pool(Op):
         if self.kind == "sum":
             return _as_columns(self.output(totals - count * self.input_zero))
         if self.kind == "average":
-            totals = np.sign(totals) * ((np.abs(totals) + count // 2) // count)
+            totals = np.sign(totals) * ((np.abs(totals) + count // 2) // np.maximum(count, 1))
         return _as_columns(np.clip(totals, self.output.low, self.output.high))
 
     def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:

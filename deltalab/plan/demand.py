@@ -46,8 +46,11 @@ def demand_of(
                     columns = wanted[layer.reads[task.read].source]
                     np.maximum(columns, task.need, out=columns)
             continue
-        if layer.op.recurrent_state:
-            need[: None if layer.op.carried else np.flatnonzero(need)[-1]] = DECIDING
+        if layer.op.recurrent_state:  # every step up to the last that is read
+            steps = need[::-1] if layer.op.backward else need
+            steps[: np.flatnonzero(steps)[-1]] = DECIDING
+        if layer.op.carried:
+            need[: geometry[index].shared.stop] = DECIDING
         if index <= last_kept or layer.op.carried:
             new = _without_reused(need, geometry[index].shared, geometry[index].slide(period)[1])
             if np.count_nonzero(new) < np.count_nonzero(need) or layer.op.carried:

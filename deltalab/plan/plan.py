@@ -19,7 +19,9 @@ import numpy as np
 from deltalab.cores import Target
 from deltalab.cores.devices import Device, usual_device
 from deltalab.kernels.kernel import FoldKernel, Kernel
+from deltalab.model.geometry import Geometry, geometry_of
 from deltalab.model.graph import Model
+from deltalab.plan.carry import streamed_layers
 
 # The deepest chain of calls, without what the kernels add. It leaves room above the most that GCC
 # and Clang were seen to use on any core, with optimisation on.
@@ -264,6 +266,15 @@ class Plan:
         for run in self.runs:
             found[run.layer, run.action, run.read].append(run)
         return dict(found)
+
+    @cached_property
+    def geometry(self) -> list[Geometry]:
+        return geometry_of(self.model)
+
+    @cached_property
+    def streamed(self) -> dict[int, int]:
+        """The layers that run over the whole stream, and the columns that a period adds to each."""
+        return {at: self.period // self.geometry[at].spacing for at in streamed_layers(self.model)}
 
     def fold_kernel(self, layer: int) -> FoldKernel:
         return cast(FoldKernel, self.kernels[layer])

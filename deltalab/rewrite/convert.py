@@ -66,12 +66,14 @@ def convert(
 
     Files are paths or bytes. Unless told, time is the axis that fits the recordings' channels.
     """
-    if not all(map(importlib.util.find_spec, ("ai_edge_litert", "onnx"))):
+    if not all(map(importlib.util.find_spec, ("ai_edge_litert", "onnx", "onnxruntime"))):
         raise Refused(
             "Converting needs the extra deltalab[convert]: run pip install '.[convert]' in "
-            "deltalab's folder, or pip install ai-edge-litert==2.4.1 onnx"
+            "deltalab's folder, or pip install ai-edge-litert==2.4.1 onnx onnxruntime"
         )
     from deltalab.rewrite import litert
+    from deltalab.rewrite.keras_loops import with_own_loops
+    from deltalab.rewrite.loops import quantise_with_loops
     from deltalab.rewrite.onnx_file import OnnxFile
 
     files = [recordings] if isinstance(recordings, str | bytes | os.PathLike) else recordings
@@ -86,7 +88,7 @@ def convert(
         )
     else:
         content, notes = unpack(content, "float", lambda model: not is_int8(model))
-        graph = prepare.in_float(flatfile.read(content))
+        graph = with_own_loops(prepare.in_float(flatfile.read(content)))
         axes = list(range(len(graph.tensors[graph.inputs[0]].shape)))
     layouts = [time_in(graph, time_axis, frame_size)[:2]]
     if time_axis is None and frame_size is None:
@@ -115,7 +117,7 @@ def convert(
         raise Refused("The original's outputs overflow on the recording: check its units.")
     if original:
         _check_translation(original.output(unseen[0], axis), expected[0])
-    int8_file = litert.quantise(float_file, seen.reshape(-1, *input_shape))
+    int8_file = quantise_with_loops(float_file, seen.reshape(-1, *input_shape))
     graph = flatfile.read(int8_file)
     with contextlib.suppress(Refused):  # tflite-micro needs the shapes of an open batch size fixed
         graph = static_graph(load(int8_file).origin)

@@ -16,32 +16,37 @@ def _refusal(error: Exception) -> Refused:
 
 
 def run_float(content: bytes, inputs: np.ndarray) -> np.ndarray:
+    return run_outputs(content, inputs)[0]
+
+
+def run_outputs(content: bytes, inputs: np.ndarray) -> list[np.ndarray]:
+    """Each of the model's outputs, for every one of `inputs`."""
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
         runtime = Interpreter(model_content=content, experimental_op_resolver_type=plain)
         runtime.allocate_tensors()
-        (source,), (target,) = runtime.get_input_details(), runtime.get_output_details()
+        (source,), targets = runtime.get_input_details(), runtime.get_output_details()
         outputs = []
         for each in inputs:
             runtime.reset_all_variables()
             runtime.set_tensor(source["index"], each)
             runtime.invoke()
-            outputs.append(runtime.get_tensor(target["index"]))
+            outputs.append([runtime.get_tensor(target["index"]) for target in targets])
     except (RuntimeError, ValueError) as error:
         raise _refusal(error) from None
-    return np.stack(outputs)
+    return [np.stack(each) for each in zip(*outputs, strict=True)]
 
 
-def quantise(content: bytes, inputs: np.ndarray) -> bytes:
-    """The int8 file, with each tensor's range taken from `inputs`."""
+def quantise(content: bytes, *inputs: np.ndarray) -> bytes:
+    """The int8 file, with each tensor's range taken from the examples of each of its inputs."""
     int8, int32 = np.dtype(np.int8).num, np.dtype(np.int32).num
     try:
         # This keeps a name, as the wrapper only borrows the bytes.
         content = calibration.AddIntermediateTensors(content)
         quantiser = calibration.CalibrationWrapper(content, [], [])
-        for each in inputs:
+        for each in zip(*inputs, strict=True):
             quantiser.Prepare()  # also clears an LSTM's state
-            quantiser.FeedTensor([each])
+            quantiser.FeedTensor(list(each))
         # What has no int8 form may stay in float: loading the result takes it or names it.
         result = quantiser.QuantizeModel(int8, int8, True, int8, int32, False, False)
     except (RuntimeError, ValueError) as error:

@@ -7,17 +7,24 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
+import onnxruntime
 
 from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
+from deltalab.lower.screening import check_stateless
+from deltalab.rewrite import onnx_nodes
 from deltalab.rewrite.floatgraph import FloatGraph, Value
-from deltalab.rewrite.onnx_nodes import NODES, Node
-from deltalab.rewrite.onnx_reference import MENDED
+from deltalab.rewrite.onnx_nodes import Node
+from deltalab.rewrite.onnx_recurrent import RECURRENT, roll_up
 
 _ON_SHAPES = ("Shape", "Size")
+NODES = onnx_nodes.NODES | RECURRENT
+
+
+def _sizes(end: Any) -> tuple[int, ...]:
+    return tuple(dim.dim_value for dim in end.type.tensor_type.shape.dim)
 
 
 class OnnxFile:
@@ -33,18 +40,20 @@ class OnnxFile:
         self._load_side_files(folder)
         weights = {tensor.name for tensor in graph.initializer}
         inputs = [each for each in graph.input if each.name not in weights]
+        check_stateless(*([_sizes(each) for each in ends] for ends in (inputs, graph.output)))
         if (len(inputs), len(graph.output)) != (1, 1):
             raise Refused(
                 f"The model has {len(inputs)} inputs and {len(graph.output)} outputs, and deltalab "
                 "takes one of each: concatenate them along the channels, or export one only."
             )
         self.input = inputs[0].name
-        sizes = [dim.dim_value for dim in inputs[0].type.tensor_type.shape.dim]
+        sizes = _sizes(inputs[0])
         if len(sizes) < 2 or min(sizes[1:]) < 1:
             raise Refused("The input's size is open: export it with only the batch size open.")
         if sizes[0] > 1:
             raise Refused(f"The batch size is fixed at {sizes[0]}: export it as 1, or open.")
         self.shape = limits.check_shape([1, *sizes[1:]])
+        roll_up(graph)
         self._nodes = self._on_signal()
 
     def _load_side_files(self, folder: Path | None) -> None:
@@ -74,6 +83,10 @@ class OnnxFile:
                 needed.update(node.input)
                 kept.append(node)
         for node in reversed(kept):
+            if node.op_type == "LSTM" and needed.intersection(filter(None, node.output[2:])):
+                raise Refused(
+                    "The model reads an LSTM's cell state: read its hidden state instead."
+                )
             if node.op_type not in NODES:
                 raise Refused(
                     f"The ONNX operator {node.op_type[:40]!r} cannot be converted: replace that "
@@ -94,14 +107,20 @@ class OnnxFile:
         """Every tensor by its name, as the ONNX file defines it."""
         others = self.shape[:axis] + self.shape[axis + 1 :]
         feed = {self.input: np.moveaxis(window.reshape(-1, *others), 0, axis)}
+        proto, options = onnx.ModelProto(), onnxruntime.SessionOptions()
+        proto.CopyFrom(self.proto)
+        names = [name for node in proto.graph.node for name in node.output if name]
+        del proto.graph.output[:]
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
-            evaluator = ReferenceEvaluator(self.proto, new_ops=MENDED)
-            with np.errstate(all="ignore"):
-                found: Any = evaluator.run(None, feed, intermediate=True)
-        except Exception as error:  # it raises whatever NumPy does on a damaged graph
+            found = onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
+        except Exception as error:  # its errors have no common base
             why = (str(error).splitlines() or [type(error).__name__])[0][:200]
             raise Refused(f"ONNX itself cannot run the model ({why}): export it again.") from None
-        return found
+        weights = {each.name: onnx.numpy_helper.to_array(each) for each in proto.graph.initializer}
+        return weights | dict(zip(names, found, strict=True))
 
     def output(self, window: np.ndarray, axis: int) -> np.ndarray:
         return self.evaluate(window, axis)[self.proto.graph.output[0].name]

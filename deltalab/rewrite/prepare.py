@@ -19,13 +19,18 @@ def in_float(graph: Graph) -> Graph:
             "The model's activations are quantised already: use it as it is or, if deltalab "
             f"refuses it, {REQUANTISE}."
         )
+    return _dequantised(graph)
+
+
+def _dequantised(graph: Graph) -> Graph:
     tensors, operators = list(map(_widened, graph.tensors)), []
     for op in graph.operators:
         if op.kind == "DEQUANTIZE":
             tensors[op.outputs[0]] = tensors[op.inputs[0]]
         else:
             options = {k: v for k, v in op.options.items() if k != "AsymmetricQuantizeInputs"}
-            operators.append(replace(op, options=options))
+            bodies = tuple(map(_dequantised, op.bodies))
+            operators.append(replace(op, options=options, bodies=bodies))
     return replace(graph, tensors=tensors, operators=operators)
 
 

@@ -13,7 +13,7 @@ DL_INLINE dl_product dl_product_of(const dl_filter *f, const void *weights, cons
     return p;
 }
 
-/* An LSTM's gates are int16, kept as a low and a high byte. */
+/* A recurrence's sums are int16, kept as a low and a high byte. */
 DL_INLINE int dl_output_bytes(const dl_filter *f)
 {
     return f->range.high > INT8_MAX ? 2 : 1;

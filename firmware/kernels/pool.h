@@ -111,7 +111,7 @@ DL_INLINE int8_t dl_pool_output(const dl_pool *p, int32_t total, int count)
 {
     if (p->kind == DL_SUM)
         return (int8_t)dl_requantise(total - count * p->input_zero, p->factor, p->range);
-    if (p->kind == DL_AVERAGE)
+    if (p->kind == DL_AVERAGE && count) /* a column from before a stream may have no taps */
         total = (total + (total > 0 ? count / 2 : -(count / 2))) / count;
     if (p->range.low == INT8_MIN && p->range.high == INT8_MAX)
         return (int8_t)total;

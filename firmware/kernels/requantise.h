@@ -85,6 +85,9 @@ DL_INLINE int32_t dl_requantise(int32_t x, dl_factor f, dl_range r)
                 : "=r"(x) : "r"(x), "r"(0u - (1u << (32 + f.shift))), "r"(r.zero_point));
         return dl_clamp(x, r.low, r.high);
     }
+#else
+    if (f.multiplier == 1 << 30 && f.shift < 0) /* a power of two needs no long product */
+        return dl_clamp(dl_shift_right(x - (x >> 1), -f.shift) + r.zero_point, r.low, r.high);
 #endif
     return dl_clamp(dl_scale(x, f) + r.zero_point, r.low, r.high);
 }

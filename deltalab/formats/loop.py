@@ -1,0 +1,203 @@
+"""A recurrence in a .tflite file: a WHILE whose body is one step, in float or in integers.
+
+tflite-micro has no GRU, but it runs the parts of one in int16. The matrices are 1 x 1 convolutions,
+because its CMSIS-NN build takes an int32 bias beside int16 only there. The hidden state is int8.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deltalab.formats import flatfile
+from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
+
+# Each kind of step, and its gates: input, forget, cell, output; or update, reset, candidate.
+GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
+SUM_SCALE, FRACTION_SCALE = 2.0**-10, 2.0**-15
+
+
+class Matrix(NamedTuple):
+    """Weights [outputs, inputs] and a bias. Integer weights have a scale for each output."""
+
+    weights: np.ndarray
+    bias: np.ndarray
+    scales: np.ndarray = np.zeros(0, np.float32)
+
+
+class Cell(NamedTuple):
+    kind: str
+    recurrent: Matrix
+    hidden: np.ndarray  # before the first step
+    memory: np.ndarray  # likewise: an LSTM's cell state, or a GRU's hidden state in full precision
+    projection: Matrix | None = None  # in float, that is a dense layer before the loop
+
+
+def scales_of(kind: str, hidden_scale: float) -> tuple[float, float]:
+    """Those of the sums and of the memory. Sums before a ReLU have four times its range."""
+    if kind == "relu":
+        return 2.0 ** math.ceil(math.log2(hidden_scale / 32)), FRACTION_SCALE
+    return SUM_SCALE, SUM_SCALE if kind == "lstm" else FRACTION_SCALE
+
+
+def _integers(values: Any) -> Tensor:
+    data = np.array(values, np.int32)
+    return Tensor(data.shape, "int32", data=data)
+
+
+def _row(sequence: Tensor, width: int | None = None) -> Tensor:
+    return replace(sequence, shape=(1, 1, 1, width or sequence.shape[-1]), data=None)
+
+
+def _wide(row: Tensor, scale: float) -> Tensor:
+    if row.type == "float32":
+        return row
+    return Tensor(row.shape, "int16", np.array([scale], np.float32), np.zeros(1, np.int64))
+
+
+class _Body:
+    """A subgraph under construction. Each method adds operators, and gives their output."""
+
+    def __init__(self, inputs: list[Tensor]) -> None:
+        self.tensors = [replace(tensor, data=None) for tensor in inputs]
+        self.operators: list[Operator] = []
+        self.inputs, self.in_float = tuple(range(len(inputs))), inputs[0].type == "float32"
+
+    def add(self, tensor: Tensor) -> int:
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+    def apply(self, kind: str, inputs: list[int | Tensor], like: Tensor, **options: Any) -> int:
+        table = options.pop("table", f"{kind.title()}Options")
+        numbers = tuple(self.add(each) if isinstance(each, Tensor) else each for each in inputs)
+        output = self.add(like)
+        self.operators.append(Operator(kind, numbers, (output,), options, table))
+        return output
+
+    def wide(self, kind: str, scale: float, *inputs: int, **options: Any) -> int:
+        like = _wide(self.tensors[inputs[0]], scale)
+        return self.apply(kind, list(inputs), like, **options)
+
+    def gate(self, kind: str, x: int) -> int:
+        return self.wide(kind, FRACTION_SCALE, x, table=None)
+
+    def requantised(self, x: int, like: Tensor) -> int:
+        return x if self.in_float else self.apply("QUANTIZE", [x], like)
+
+    def product(self, matrix: Matrix, x: int, scale: float) -> int:
+        source, rows = self.tensors[x], len(matrix.weights)
+        data, zeros = matrix.weights.reshape(rows, 1, 1, source.shape[-1]), np.zeros(0, np.int64)
+        if not self.in_float:
+            x, zeros = (
+                self.requantised(x, _wide(source, float(source.scale))),
+                np.zeros(rows, np.int64),
+            )
+        weights = Tensor(data.shape, data.dtype.name, matrix.scales, zeros, data)
+        scales = matrix.scales * source.scales
+        bias = Tensor((rows,), matrix.bias.dtype.name, scales, zeros, matrix.bias.reshape(rows))
+        options = {"Padding": VALID, "StrideH": 1, "StrideW": 1, "table": "Conv2DOptions"}
+        return self.apply(
+            "CONV_2D", [x, weights, bias], _wide(_row(source, rows), scale), **options
+        )
+
+    def part(self, x: int, axis: int, start: int, size: int) -> int:
+        begin, shape = [0, 0, 0, 0], list(self.tensors[x].shape)
+        begin[axis], shape[axis] = start, size
+        like = replace(self.tensors[x], shape=tuple(shape))
+        return self.apply("SLICE", [x, _integers(begin), _integers(shape)], like)
+
+    def step(self, cell: Cell, projection: int, hidden: int, memory: int) -> tuple[int, int]:
+        state = self.tensors[hidden]
+        units, hidden_scale = state.shape[-1], 1.0 if self.in_float else float(state.scale)
+        sums, fraction = scales_of(cell.kind, hidden_scale)[0], FRACTION_SCALE
+        feedback = self.product(cell.recurrent, hidden, sums)
+        relu = int(cell.kind == "relu")
+        both = self.wide("ADD", sums, projection, feedback, FusedActivationFunction=relu)
+
+        def own(x: int, gate: int) -> int:
+            return self.part(x, 3, gate * units, units)
+
+        if GATES[cell.kind] == 1:
+            return self.requantised(both if relu else self.gate("TANH", both), state), memory
+        first, second = (self.gate("LOGISTIC", own(both, gate)) for gate in (0, 1))
+        if cell.kind == "lstm":
+            admitted = self.wide("MUL", sums, first, self.gate("TANH", own(both, 2)))
+            memory = self.wide("ADD", sums, self.wide("MUL", sums, second, memory), admitted)
+            emit = self.gate("LOGISTIC", own(both, 3))
+            output = self.wide("MUL", hidden_scale, self.gate("TANH", memory), emit)
+            return self.requantised(output, state), memory
+        if cell.kind == "gru":
+            recalled = self.wide("MUL", sums, second, own(feedback, 2))
+        else:
+            reset = self.requantised(self.wide("MUL", fraction, second, memory), state)
+            recalled = own(self.product(cell.recurrent, reset, sums), 2)
+        candidate = self.gate("TANH", self.wide("ADD", sums, own(projection, 2), recalled))
+        new = self.wide("SUB", fraction, candidate, self.wide("MUL", fraction, first, candidate))
+        memory = self.wide("ADD", fraction, self.wide("MUL", fraction, first, memory), new)
+        return self.requantised(memory, state), memory
+
+    def graph(self, *outputs: int) -> Graph:
+        return Graph(self.tensors, self.operators, self.inputs, outputs)
+
+
+def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
+    """The operator from `x` to `y`, which are [steps, 1, 1, channels]. It adds to `tensors`."""
+    sequence, state = tensors[y], _row(tensors[y])
+    steps, in_float = sequence.shape[0], sequence.type == "float32"
+    sums, memory_scale = scales_of(cell.kind, 1.0 if in_float else float(state.scale))
+    starts = [
+        replace(sequence, data=np.zeros(sequence.shape, sequence.type)),
+        tensors[x],
+        _integers([0]),
+        replace(state, data=cell.hidden.reshape(state.shape)),
+        replace(_wide(state, memory_scale), data=cell.memory.reshape(state.shape)),
+    ]
+    condition, body = _Body(starts), _Body(starts)
+    outputs, inputs, count, hidden, memory = body.inputs
+    more = condition.apply("LESS", [count, _integers([steps])], Tensor((1,), "bool"))
+    column = body.apply("GATHER", [inputs, count], _row(tensors[x]))
+    if cell.projection:
+        column = body.product(cell.projection, column, sums)
+    hidden, memory = body.step(cell, column, hidden, memory)
+    # The new output goes behind the others, and the oldest row drops out.
+    longer = replace(sequence, shape=(steps + 1, *state.shape[1:]))
+    outputs = body.part(body.apply("CONCATENATION", [outputs, hidden], longer), 0, 1, steps)
+    count = body.apply("ADD", [count, _integers([1])], Tensor((1,), "int32"))
+    if memory == hidden:  # as for a GRU in float, but each output needs a tensor of its own
+        memory = body.part(hidden, 0, 0, 1)
+    bodies = condition.graph(more), body.graph(outputs, inputs, count, hidden, memory)
+    at = len(tensors)
+    tensors += [starts[0], *starts[2:], *(replace(each, data=None) for each in starts[1:])]
+    ends = (at, x, at + 1, at + 2, at + 3), (y, *range(at + 4, at + 8))
+    return Operator("WHILE", *ends, {}, "WhileOptions", bodies)
+
+
+def cell_of(graph: Graph, op: Operator) -> Cell | None:
+    """The cell for which `loop` writes this very operator, if there is one."""
+
+    def alone(tensors: list[Tensor], op: Operator) -> Graph:
+        ends = [tensors[at] for at in op.inputs + op.outputs]
+        op = replace(op, inputs=(0, 1, 2, 3, 4), outputs=(5, 6, 7, 8, 9))
+        return Graph(ends, [op], (1,), (5,))
+
+    def written(graph: Graph) -> bytes:  # reading puts every option in the schema's order
+        return flatfile.write(flatfile.read(flatfile.write(graph)))
+
+    if len(op.inputs) != 5 or len(op.outputs) != 5 or len(op.bodies) != 2:
+        return None
+    body, matrices = op.bodies[1], []
+    for conv in (each for each in body.operators if each.kind == "CONV_2D"):
+        weights, bias = (body.tensors[at] for at in conv.inputs[1:])
+        rows = np.asarray(weights.data).reshape(weights.shape[0], -1)
+        matrices.append(Matrix(rows, np.asarray(bias.data), weights.scales))
+    tensors, found = list(graph.tensors), written(alone(list(graph.tensors), op))
+    hidden, memory = (np.ravel(np.asarray(tensors[at].data)) for at in op.inputs[3:])
+    in_float = tensors[op.outputs[0]].type == "float32"
+    for kind, gates in GATES.items():
+        if matrices and {len(each.weights) for each in matrices} == {gates * len(hidden)}:
+            cell = Cell(kind, matrices[-1], hidden, memory, None if in_float else matrices[0])
+            own = loop(tensors, cell, op.inputs[1], op.outputs[0])
+            if written(alone(tensors, own)) == found:
+                return cell
+    return None
