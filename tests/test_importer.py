@@ -55,7 +55,6 @@ BAD_FILES = {
     "int16 activations": retyped("int8", "int16"),
     "uint8 activations": retyped("uint8", "uint8"),
     "2 inputs": changed(inputs=lambda g: (0, 3)),
-    "2 outputs": changed(outputs=lambda g: (3, *g.outputs)),
     r"Operator 4 \(CUMSUM\) has no exact form": with_operator("CUMSUM"),
     "already streams": with_operator("VAR_HANDLE"),
     "10,004 operators, over the limit of 10,000": with_operator("RELU", 10_000),

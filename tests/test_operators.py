@@ -76,7 +76,7 @@ def test_matrix_products(seed):
         operands = []
         for at, (shape, flip) in enumerate(zip(shapes, (flip_a, flip_b), strict=True)):
             shape = (*shape[:2], *shape[:1:-1]) if flip else shape
-            own = draft.reshape(b.dense(4)(draft, x), *shape)
+            own = draft.recast(b.dense(4)(draft, x), *shape)
             operands.append(draft.bytes((1, *shape[2:]), (0.01, 5)) if at == constant else own)
         shape, options = (1, 2, shapes[0][2], shapes[1][3]), {"AdjX": flip_a, "AdjY": flip_b}
         return draft.apply(

@@ -15,7 +15,6 @@ from deltalab.model.geometry import geometry_of
 from deltalab.model.ops import Gather, Table
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.explain import advice, layer_rows
-from deltalab.rewrite.outcomes import output_shape
 from deltalab.rewrite.unpadding import without_padding
 from deltalab.verify.signals import varied_signal
 
@@ -30,7 +29,11 @@ def computing(model, windows):
 
 def same_columns(old, new, before):
     """How many of the old columns that saw no padding were found, with their bytes, in the new."""
-    assert (output_shape(new), new.input, new.output) == (output_shape(old), old.input, old.output)
+    assert (new.deciding.shape, new.input, new.output) == (
+        old.deciding.shape,
+        old.input,
+        old.output,
+    )
     windows, count = windows_of(varied_signal(new, 3 * new.window), new.window, new.window // 2), 0
     later = computing(new, windows)
     for name, (_, found, tensor) in computing(
@@ -129,7 +132,7 @@ def test_labels_by_number_by_class_or_by_matching():
     ways = [(names, None), (numbers, None), (lower, lower[::750].tolist()), (lower, None)]
     found = [dl.unpad(model, signal, *way).comparison for way in ways]
     assert len({each.accuracy for each in found}) == 1 and "flatter" in found[-1].about_labels
-    with pytest.raises(dl.Refused, match="5250 labels"):
+    with pytest.raises(dl.Refused, match="5111 labels"):
         dl.unpad(model, signal, np.arange(5250))
 
 

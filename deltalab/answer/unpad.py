@@ -5,27 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deltalab.answer.labels import Classes, class_numbers
 from deltalab.engines.compiled import run
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.measurement.measure import Measurement, measure
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
+from deltalab.model.window import stretches_of
 from deltalab.plan.explain import whole_window_layer
+from deltalab.plan.plan import Variant
 from deltalab.plan.search import make_plan
-from deltalab.rewrite.outcomes import decisions_of, in_real_units
+from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
+from deltalab.rewrite.labels import Classes
 from deltalab.rewrite.unpadding import without_padding
 
 LEAST_GAIN = 1.1  # below this, a model with a whole-window layer is left as it is
+LEAST_AGREEMENT = 0.8
 MOST_VALUES = 2 * 10**7  # of the outputs compared
-
-
-@dataclass(frozen=True)
-class Comparison:
-    decisions: int
-    agreement: float
-    accuracy: tuple[float, float] | None  # of the original, and of the unpadded model
-    about_labels: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,9 +34,7 @@ class Unpadding:
 
     @property
     def receptive_field(self) -> int:
-        """Samples that a column sees, at most, before the head."""
-        pairs = zip(self.model.layers, geometry_of(self.model), strict=True)
-        return max(found.field for layer, found in pairs if layer.columns > 1 and not found.whole)
+        return _receptive_field(self.original, self.model)
 
     @property
     def warning(self) -> str:
@@ -57,6 +50,7 @@ class Unpadding:
         delay = (
             f"each decision comes {self.after} samples later" if self.after else "there is no delay"
         )
+        whole = measure(self.original, old.stride, variant=Variant.TUNED_WINDOW).cycles
         lines = [
             "The unpadded model is another function: the same weights, on real samples where the "
             "original read padding. Parity is against its own file.",
@@ -64,25 +58,26 @@ class Unpadding:
             f"{self.before} before and {self.after} after, so {delay}.",
             f"At stride {old.stride} on the {old.core}, emulated: {new.cycles:,.0f} cycles per "
             f"decision instead of {old.cycles:,.0f}, and {new.ram_bytes:,} B of RAM instead of "
-            f"{old.ram_bytes:,}.",
+            f"{old.ram_bytes:,}. That is {whole / new.cycles:.1f} times as fast as the original "
+            "per window.",
         ]
+        if new.cycles >= old.cycles:
+            lines.append("There is nothing to gain at this stride.")
         if layer := whole_window_layer(self.model):
             lines.append(f"From {layer} on it needs the whole window, and any padding there stays.")
-        if found := self.comparison:
-            lines.append(
-                f"{found.agreement:.1%} of {found.decisions:,} decisions agree with the original's."
-            )
-            if found.accuracy:
-                lines.append(
-                    "Accuracy is {:.1%} for the original, and {:.1%} unpadded. ".format(
-                        *found.accuracy
-                    )
-                    + found.about_labels
-                )
+        if self.comparison:
+            lines += repr(self.comparison).splitlines()
         return [*lines, f"Warning: {self.warning}"]
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
+
+
+def _receptive_field(old: Model, new: Model) -> int:
+    """Samples that a column sees, at most, before the head. The old window may cut that short."""
+    body = {layer.name for layer in old.layers if layer.columns > 1 and layer.op.macs}
+    pairs = zip(new.layers, geometry_of(new), strict=True)
+    return max(g.field for x, g in pairs if (x.columns > 1 or x.name in body) and not g.whole)
 
 
 def unpad(
@@ -91,6 +86,7 @@ def unpad(
     labels: np.ndarray | None = None,
     classes: Classes = None,
     stride: int | None = None,
+    accept_loss: bool = False,
 ) -> Unpadding:
     """Another model, which reads real samples where `model` read padding along time.
 
@@ -98,7 +94,9 @@ def unpad(
     Cycles are for `stride`, by default the smallest that lines up with the layers' own.
     """
     if labels is not None and signal is None:
-        raise Refused("Labels need the recording that they belong to: give --recording.")
+        raise Refused(
+            "Labels need the recording that they belong to: give ", Setting("signal"), "."
+        )
     found, obstacle = without_padding(model), whole_window_layer(model)
     if found is None and obstacle:
         raise Refused(
@@ -107,43 +105,42 @@ def unpad(
         )
     if found is None:
         raise Refused("There is nothing to remove: no decision depends on padding along time.")
-    if stride is None:
-        spacings = (each.spacing for each in geometry_of(found.model) if len(each.shared) > 1)
-        stride = math.lcm(*spacings)
-    costs = measure(model, stride), measure(found.model, stride)
-    obstacle = obstacle or whole_window_layer(found.model)
+    new, comparison = found.model, None
+    if signal is not None:
+        comparison = compare(model, new, signal, labels, classes, found.before)
+        cause = [" The original has learned from its padding."]
+        new = judged(new, comparison, LEAST_AGREEMENT, accept_loss, cause)
+    spacings = (each.spacing for each in geometry_of(new) if len(each.shared) > 1)
+    own_stride = math.lcm(*spacings) if stride is None else stride
+    costs = measure(model, own_stride), measure(new, own_stride)
+    obstacle = obstacle or whole_window_layer(new)
     if obstacle and costs[0].cycles < LEAST_GAIN * costs[1].cycles:
         raise Refused(
             f"Unpadding gains next to nothing ({costs[1].cycles:,.0f} cycles instead of "
-            f"{costs[0].cycles:,.0f} at stride {stride}, emulated): {obstacle} needs the whole "
+            f"{costs[0].cycles:,.0f} at stride {own_stride}, emulated): {obstacle} needs the whole "
             "window, so all that follows it is recomputed for each decision."
         )
-    comparison = None
-    if signal is not None:
-        comparison = _compare(model, found.model, found.before, signal, labels, classes)
-    return Unpadding(model, *found, costs, comparison)
+    return Unpadding(model, new, found.before, found.after, costs, comparison)
 
 
-def _compare(
+def compare(
     old: Model,
     new: Model,
-    before: int,
     signal: np.ndarray,
-    labels: np.ndarray | None,
-    classes: Classes,
+    labels: np.ndarray | None = None,
+    classes: Classes = None,
+    before: int = 0,
 ) -> Comparison:
-    """Each new window is held against the old one that it was widened from."""
+    """Two int8 models on one signal. A new window starts `before` samples ahead of its old one."""
     new.check_signal(signal)
-    truth = None if labels is None else class_numbers(old, signal, labels, classes)
+    if labels is not None and len(labels) != len(signal):
+        raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
     stride = 1 + len(signal) * max(old.output_size, old.macs // 3000) // MOST_VALUES
-    later = run(make_plan(new, stride), signal)
-    earlier = run(make_plan(old, stride), signal[before:])[: len(later)]
-    outputs = [in_real_units(old, rows) for rows in (earlier, later)]
-    both = [decisions_of(each, like=outputs[0]) for each in outputs]
-    agreement = float(np.mean(both[0] == both[1]))
-    if truth is None:
-        return Comparison(len(later), agreement, None)
-    middles = truth.numbers[before + old.window // 2 :: stride][: len(later)]
-    first, second = (float(np.mean(each.ravel() == middles)) for each in both)
-    about = f"A window counts as its middle sample's label. {truth.about}"
-    return Comparison(len(later), agreement, (first, second), about.strip())
+    plans, earlier, later, middles = (make_plan(old, stride), make_plan(new, stride)), [], [], []
+    for part in stretches_of(signal, new.window):
+        later.append(run(plans[1], signal[part]))
+        earlier.append(run(plans[0], signal[part][before:])[: len(later[-1])])
+        middles.append(part.start + before + old.window // 2 + stride * np.arange(len(later[-1])))
+    expected = [output.real(np.concatenate(earlier)) for output in old.outputs]
+    own = None if labels is None else np.asarray(labels)[np.concatenate(middles)]
+    return compare_outputs(new, expected, np.concatenate(later), own, classes, new.window / stride)

@@ -149,7 +149,7 @@ def global_max() -> Step:
 
 
 def flatten() -> Step:
-    return lambda draft, x: draft.reshape(x, 1, 1, 1, math.prod(draft.shape(x)))
+    return lambda draft, x: draft.recast(x, 1, 1, 1, math.prod(draft.shape(x)))
 
 
 def dense(units: int, activation: str | None = None, per_channel: bool = True) -> Step:
@@ -254,7 +254,7 @@ def lstm(units: int) -> Step:
 
     def step(draft: Draft, x: int) -> int:
         _, time, width, channels = draft.shape(x)
-        x, quantised = draft.reshape(x, 1, time, width * channels), _RANGES["TANH"]
+        x, quantised = draft.recast(x, 1, time, width * channels), _RANGES["TANH"]
         hidden = draft.tensor((1, units), quantised, variable=True)
         cell = draft.tensor((1, units), (2**-11, 0), "int16", variable=True)
         gates = [draft.weights(x, (units, width * channels), per_channel=False) for _ in range(4)]
@@ -270,7 +270,7 @@ def lstm(units: int) -> Step:
             FusedActivationFunction=4,  # tanh
             CellClip=10.0,
         )
-        return draft.reshape(x, 1, time, 1, units)
+        return draft.recast(x, 1, time, 1, units)
 
     return step
 
@@ -291,12 +291,12 @@ def recurrent(kind: str, units: int, backward: bool = False) -> Step:
             weights, bias = (draft.tensors[at] for at in draft.weights(source, shape))
             return Matrix(np.asarray(weights.data), np.asarray(bias.data), weights.scales)
 
-        x = in_order(draft.reshape(x, time, 1, 1, width * channels))
+        x = in_order(draft.recast(x, time, 1, 1, width * channels))
         quantised = draft.fresh(positive=True) if kind == "relu" else _RANGES["TANH"]
         y = draft.tensor((time, 1, 1, whole_number("number of units", units, 2**12)), quantised)
         start = np.full(units, quantised[1], np.int8), np.zeros(units, np.int16)
         draft.operators.append(loop(draft.tensors, Cell(kind, matrix(y), *start, matrix(x)), x, y))
-        return draft.reshape(in_order(y), 1, time, 1, units)
+        return draft.recast(in_order(y), 1, time, 1, units)
 
     return step
 

@@ -39,6 +39,7 @@ def add_commands(commands: Any) -> None:
     unpad("--classes", type=_split, metavar="A,B,C", help="the labels, in the outputs' order")
     unpad("--stride", type=int, metavar="N", help="for the cycles; default: the layers' own")
     for add in (convert, unpad):
+        add("--accept-loss", action="store_true", help="write a model that differs too much")
         add("--out", required=True, type=Path, metavar="NEW.tflite")
 
 
@@ -57,7 +58,7 @@ def _run(a: Arguments) -> int:
     for part in stretches_of(signal, plan.model.window):
         first = part.start
         for rows in run_in_blocks(plan, signal[part]):
-            for top, row in zip(rows.argmax(axis=1).tolist(), cells[rows], strict=True):
+            for top, row in zip(plan.model.deciding.top(rows).tolist(), cells[rows], strict=True):
                 text = row.tobytes().replace(b"\0", b"").decode()
                 sys.stdout.write(f"{decision},{first},{top}{text}\n")
                 decision, first = decision + 1, first + plan.stride
@@ -96,7 +97,7 @@ def _unpad(a: Arguments) -> int:
         notes.append(recording)
     elif a.labels or a.columns or a.classes or a.quantised:
         raise dl.Refused("Labels and columns are those of a recording: give --recording too.")
-    found = dl.unpad(model, signal, labels, a.classes, a.stride)
+    found = dl.unpad(model, signal, labels, a.classes, a.stride, a.accept_loss)
     _save(found.model, a.out, [a.model, a.recording, *map(path_of, dl.SHIPPED)])
     say(*notes)
     print(found, f"Wrote {a.out}.", sep="\n")

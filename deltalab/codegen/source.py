@@ -5,14 +5,12 @@ from collections.abc import Iterable
 from itertools import groupby
 from string import Template
 
-import numpy as np
-
 from deltalab.assets import FIRMWARE
+from deltalab.codegen.ends import ends_in_c
 from deltalab.codegen.layers import LayerWriter, step_call
 from deltalab.errors import Refused
 from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
-from deltalab.model.metadata import Metadata
 from deltalab.plan.plan import Member, Plan
 
 MARK = "Written by deltalab; a new export replaces this file."
@@ -110,11 +108,7 @@ def _interface(plan: Plan, name: str) -> dict[str, object]:
         "stride": plan.stride,
         "frame_size": model.frame_size,
         "output_size": model.output_size,
-        "about_signal": _about_signal(model.metadata, name.upper()),
-        "input_scale": _float(model.input.scale),
-        "input_zero": model.input.zero_point,
-        "output_scale": _float(model.output.scale),
-        "output_zero": model.output.zero_point,
+        **ends_in_c(model, name),
         "state_bytes": plan.state_bytes,
         "stack_bytes": plan.stack_bytes,
         "digest": model.digest,
@@ -123,37 +117,6 @@ def _interface(plan: Plan, name: str) -> dict[str, object]:
         "output_columns": model.layers[-1].columns,
         "output_features": model.layers[-1].features,
     }
-
-
-def _about_signal(said: Metadata, prefix: str) -> str:
-    lines = []
-    if said.sample_rate:
-        lines.append(f"#define {prefix}_SAMPLE_RATE {_float(said.sample_rate)} /* Hz */")
-    lists = {
-        "CHANNEL_NAMES": said.channels,
-        "CHANNEL_UNITS": said.units,
-        "CLASS_NAMES": said.classes,
-    }
-    lines += [
-        f"#define {prefix}_{key} {text.braces(*map(_string, own))}"
-        for key, own in lists.items()
-        if own
-    ]
-    return "\n".join(["", "/* What the model says of its signal. */", *lines, ""]) if lines else ""
-
-
-def _string(name: str) -> str:
-    """A C literal, in which nothing can end a string, a line or a comment."""
-    content = name.encode(errors="replace")
-    return (
-        '"'
-        + re.sub(rb"[^\w ./^()+-]", lambda byte: b"\\%03o" % ord(byte[0]), content).decode()
-        + '"'
-    )
-
-
-def _float(value: float) -> str:
-    return str(np.float32(value)) + "f"
 
 
 def _declaration(member: Member) -> str:

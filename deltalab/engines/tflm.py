@@ -6,7 +6,6 @@ import pickle
 import signal
 import sys
 import tempfile
-from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from deltalab.engines.decisions import Decisions
 from deltalab.formats import flatfile
 from deltalab.interrupts import run_child
+from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
 
 _WORKER = Path(__file__).with_name("tflm_worker.py")
@@ -35,13 +35,16 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
     if origin.tflm_obstacle:
         raise Unavailable(origin.tflm_obstacle)
     shape, axis = origin.input_shape, origin.time_axis
+    graph = flatfile.read(origin.content)
+    kind = graph.tensors[graph.inputs[0]].type
+    if kind != "int8":
+        windows = model.input.real(windows) if kind == "float32" else windows.view(np.uint8) ^ 128
     windows = windows.reshape(len(windows), shape[axis], *shape[:axis], *shape[axis + 1 :])
-    tensors = flatfile.read(origin.content).tensors
-    arena = 2**20 + sum(512 + 8 * math.prod(t.shape) for t in tensors)
+    arena = 2**20 + sum(512 + 8 * math.prod(t.shape) for t in graph.tensors)
     has_logits = model.logits is not None and origin.logits_tensor is not None
     inner = [origin.logits_tensor] if has_logits else []
-    ends = astuple(model.input), astuple(model.output)
-    job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), ends, inner, not reset
+    tensors = [output.tensor for output in model.outputs] + inner
+    job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), tensors, not reset
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
         worker = [sys.executable, "-P", str(_WORKER), str(result)]
@@ -53,4 +56,12 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
         if done.returncode or not result.exists():
             cause = signal.strsignal(-done.returncode) if done.returncode < 0 else said[-1]
             raise Crashed(f"it crashed ({cause})")
-        return Decisions(*pickle.loads(result.read_bytes()))
+        found = pickle.loads(result.read_bytes())
+    outputs = np.hstack([*map(_as_int8, found, (each.quantisation for each in model.outputs))])
+    return Decisions(outputs, found[-1] if inner else None)
+
+
+def _as_int8(values: np.ndarray, own: Quantisation) -> np.ndarray:
+    if values.dtype == np.float32:
+        return (np.round(own.steps(values)) + own.zero_point).astype(np.int8)
+    return (values ^ 128).view(np.int8) if values.dtype == np.uint8 else values

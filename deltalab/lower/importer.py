@@ -4,13 +4,19 @@ import math
 import re
 from dataclasses import replace
 
+import numpy as np
+
+from deltalab.errors import Refused
 from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source, read_file, unpack
 from deltalab.lower import quirks
+from deltalab.lower.ends import ARG_MAX_NOTE, core_of, outputs_of
 from deltalab.lower.layout import time_in
 from deltalab.lower.screening import is_int8, screen_graph
 from deltalab.lower.walk import Walk
 from deltalab.model.graph import Model, Origin
+from deltalab.model.metadata import Metadata
 
 # The description in a file that unpad wrote, which loading repeats.
 UNPADDED = (
@@ -36,22 +42,44 @@ def load(
     """
     content, stem = read_file(source)
     content, notes = unpack(content, "int8", is_int8)
-    graph = flatfile.read(content)
+    whole = flatfile.read(content)
+    graph, ranges = core_of(whole)
     screen_graph(graph)
+    if graph.outputs != whole.outputs:
+        notes.append(ARG_MAX_NOTE)
     if graph.weights_outside:
-        content, notes = flatfile.write(graph), [*notes, _OUTSIDE_NOTE]
+        content, notes = flatfile.write(whole), [*notes, _OUTSIDE_NOTE]
     if re.fullmatch(UNPADDED.format(r"\d+", r"\d+"), graph.description):
         notes.append(graph.description)
     shape, axis, about_time = time_in(graph, time_axis, frame_size)
     walk = Walk(quirks.with_signed_ends(graph), shape, axis)
-    output = walk.run()
+    views = walk.run()
     disagreements, obstacle = quirks.disagreements(graph, walk.misshapen)
     origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle)
-    ends = walk.quantisation(graph.inputs[0]), walk.quantisation(graph.outputs[0])
     notes += disagreements + about_time
-    metadata = graph.metadata
-    if metadata.loss:
-        notes.append(metadata.loss)
-    if metadata.channels and len(metadata.channels) != math.prod(shape) // shape[axis]:
-        metadata = replace(metadata, sample_rate=None, channels=(), units=())  # another layout's
-    return Model(name or stem, walk.network.finish(output), *ends, origin, tuple(notes), metadata)
+    if graph.metadata.loss:
+        notes.append(graph.metadata.loss)
+    frame = math.prod(shape) // shape[axis]
+    start, *ends = map(walk.quantisation, graph.inputs + graph.outputs)
+    if ranges:
+        if frame % len(ranges[0]) or (axis == len(shape) - 1 and len(ranges[0]) > 1):
+            raise Refused("The input's last axis has a range for each channel, so it is not time.")
+        gains, offsets = (tuple(np.resize(each, frame).tolist()) for each in ranges)
+        start = replace(start, gains=gains, offsets=offsets)
+    outputs = outputs_of(graph, walk.network, views, ends)
+    joined = views[0] if len(views) == 1 else np.concatenate([view.ravel() for view in views])
+    layers, metadata = (
+        walk.network.finish(joined),
+        _for_layout(graph, frame, frame_size is not None),
+    )
+    return Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
+
+
+def _for_layout(graph: Graph, frame: int, regrouped: bool) -> Metadata:
+    """The metadata speaks of the input as [1, window, channels], and not of other samples."""
+    said, own = graph.metadata, graph.tensors[graph.inputs[0]].shape
+    if regrouped and said.sample_rate and len(own) == 3:
+        said = replace(said, sample_rate=said.sample_rate * own[2] / frame)
+    elif said.channels and len(said.channels) != frame:
+        said = replace(said, sample_rate=None)
+    return said if len(said.channels) in (0, frame) else replace(said, channels=(), units=())

@@ -6,6 +6,7 @@ from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import CONVERT
+from deltalab.lower.ends import core_of
 from deltalab.lower.lowering import LOWERINGS
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.tables import FLOAT_TABLES
@@ -22,7 +23,7 @@ _WAYS_OUT = {
 
 def is_int8(content: bytes) -> bool:
     try:
-        _screen_types(flatfile.read(content))
+        _screen_types(core_of(flatfile.read(content))[0])
     except Refused:
         return False
     return True
@@ -46,23 +47,24 @@ def _already_streams(how: str) -> Refused:
     )
 
 
-def check_stateless(inputs: list[tuple[int, ...]], outputs: list[tuple[int, ...]]) -> None:
+def check_ends(inputs: list[tuple[int, ...]], outputs: list[tuple[int, ...]]) -> None:
     """By their shapes: a state goes in beside the signal, and comes out beside the result."""
     if len(inputs) > 1 and len(outputs) > 1 and set(inputs) & set(outputs):
         raise _already_streams("its state is an input and an output")
+    if len(inputs) != 1:
+        raise Refused(
+            f"The model has {len(inputs)} inputs, and deltalab takes one: concatenate them along "
+            "the channels."
+        )
+    if not outputs:
+        raise Refused("The model has no output: export it again.")
 
 
 def screen_operators(graph: Graph) -> None:
     kinds = [op.kind for op in graph.operators]
     if stateful := sorted(_STATEFUL.intersection(kinds)):
         raise _already_streams(f"it keeps its own state ({stateful[0]})")
-    check_stateless(*([graph.tensors[at].shape for at in e] for e in (graph.inputs, graph.outputs)))
-    for ends, what in ((graph.inputs, "input"), (graph.outputs, "output")):
-        if len(ends) != 1:
-            raise Refused(
-                f"The model has {len(ends)} {what}s, and deltalab takes one: concatenate them "
-                f"along the channels, or export one {what} only."
-            )
+    check_ends(*([graph.tensors[at].shape for at in e] for e in (graph.inputs, graph.outputs)))
     for number, kind in enumerate(kinds):
         if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE", "WHILE"}:
             way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")

@@ -17,7 +17,7 @@ from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.recurrences import looped
 from deltalab.lower.screening import REQUANTISE
 from deltalab.lower.views import Network, constant
-from deltalab.model.graph import Quantisation
+from deltalab.model.ends import Quantisation
 
 _INTEGERS = ("bool", "int32", "int64")
 
@@ -38,10 +38,11 @@ class Walk:
         self.misshapen: list[str] = []  # operators whose stored output shape is not the real one
         self.softmax_input: tuple[int, np.ndarray] | None = None
 
-    def run(self) -> np.ndarray:
+    def run(self) -> list[np.ndarray]:
+        """The view of each output."""
         graph = self.graph
         last_use = {at: number for number, op in enumerate(graph.operators) for at in op.inputs}
-        last_use[graph.outputs[0]] = -1
+        last_use |= dict.fromkeys(graph.outputs, -1)
         for number, op in enumerate(graph.operators):
             try:
                 with np.errstate(all="raise", under="ignore"):
@@ -57,9 +58,9 @@ class Walk:
             for at in op.inputs:
                 if last_use[at] == number:
                     self.views.pop(at, None)
-        if graph.outputs[0] not in self.views or not self.views[graph.outputs[0]].size:
+        if not all(at in self.views and self.views[at].size for at in graph.outputs):
             raise Refused("Nothing computes the model's output: export it again.")
-        return self.views[graph.outputs[0]]
+        return [self.views[at] for at in graph.outputs]
 
     def _view(self, at: int) -> np.ndarray:
         tensor = self.graph.tensors[at]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from deltalab.errors import Refused, Setting
+from deltalab.model.ends import Output, Quantisation
 from deltalab.model.metadata import Metadata
 from deltalab.model.ops import Op, Softmax
 
@@ -48,14 +49,6 @@ class Layer:
     features: int
 
 
-@dataclass(frozen=True)
-class Quantisation:
-    """real = scale * (byte - zero_point)"""
-
-    scale: float
-    zero_point: int
-
-
 @dataclass(frozen=True, eq=False)
 class Origin:
     """The .tflite file behind a model, and how a window and the logits map to its tensors."""
@@ -74,10 +67,16 @@ class Model:
     name: str
     layers: tuple[Layer, ...]
     input: Quantisation
-    output: Quantisation
+    output: Quantisation  # of the first of `outputs`
     origin: Origin
     notes: tuple[str, ...] = ()  # what the user should know about the file
     metadata: Metadata = field(default_factory=Metadata)
+    outputs: tuple[Output, ...] = ()
+
+    @property
+    def deciding(self) -> Output:
+        """The output that gives a decision's top class: the first with classes, if any has."""
+        return next((each for each in self.outputs if each.kind != "values"), self.outputs[0])
 
     @property
     def window(self) -> int:

@@ -18,6 +18,7 @@ class Metadata:
     units: tuple[str, ...] = ()  # of each channel
     classes: tuple[str, ...] = ()
     loss: str = ""  # how far it is from the model that it was made of, where that was accepted
+    original_macs: int = 0  # for one window of the model that it was unpadded from
 
     def at_rate(self, rate: float | None) -> "Metadata":
         """With the rate that the user gives, which must not contradict the model."""
@@ -41,6 +42,7 @@ class Metadata:
             said = json.loads(content)
             rate, loss = said.get("sample_rate"), said.get("loss", "")
             channels, units, classes = (said.get(key, []) for key in _LISTS)
+            check_number("MACs", macs := said.get("original_macs", 0), zero=True)
             if rate is not None:
                 check_number("sample rate", rate)
             if not all(isinstance(text, str) for text in [loss] + channels + units + classes):  # noqa: RUF005
@@ -50,4 +52,4 @@ class Metadata:
                 "The model's metadata named deltalab is damaged: it is a JSON object with a "
                 f"sample_rate in Hz, and lists of names for {', '.join(_LISTS)}."
             ) from None
-        return cls(rate, tuple(channels), tuple(units), tuple(classes), loss)
+        return cls(rate, tuple(channels), tuple(units), tuple(classes), loss, int(macs))

@@ -172,7 +172,7 @@ def open_recording(
     sheet = open_sheet(source, name)
     said = model.metadata.at_rate(sample_rate)
     # Sound runs from -1 to 1, except for a model whose own range is that of 16-bit samples.
-    loudest = 1 if model.input.scale < 1 else 2**15
+    loudest = 1 if model.input.scale < 1 or model.input.gains else 2**15
     framed = sheet.is_sound and _takes_frames_of_sound(model)
     return recording_of(sheet, model.frame_size, said, columns, labels, framed, loudest)
 
@@ -278,17 +278,18 @@ def _single(values: np.ndarray) -> np.ndarray:
 def _quantise(
     blocks: Iterable[np.ndarray], model: Model, names: list[str], allow: bool
 ) -> np.ndarray:
-    scale, zero_point = np.float32(model.input.scale), model.input.zero_point
+    zero_point = model.input.zero_point
     clipped, varies = np.zeros(model.frame_size, int), np.zeros(model.frame_size, bool)
 
     def to_bytes(values: np.ndarray) -> np.ndarray:
-        steps = rounded(values / scale) + zero_point
+        steps = rounded(model.input.steps(values)) + zero_point
         clipped[:] += np.count_nonzero((steps < -128) | (steps > 127), axis=0)
         varies[:] |= (values != values[0]).any(axis=0)
         return np.clip(steps, -128, 127)
 
     def refuse(what: str, channels: np.ndarray) -> None:
-        low, high = (scale * (end - zero_point) for end in (-128, 127))
+        ends = model.input.real(np.repeat([[-128], [127]], model.frame_size, axis=1))
+        low, high = sorted(ends[:, channels.argmax()])
         which = listed(list(dict.fromkeys(names[at] for at in np.flatnonzero(channels))))
         raise Refused(
             f"{what}, in channels {which}: the model takes {low:.3g} to {high:.3g} for the first. "

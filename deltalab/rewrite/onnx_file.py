@@ -13,7 +13,7 @@ from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
-from deltalab.lower.screening import check_stateless
+from deltalab.lower.screening import check_ends
 from deltalab.rewrite import onnx_nodes
 from deltalab.rewrite.floatgraph import FloatGraph, Value
 from deltalab.rewrite.onnx_nodes import Node
@@ -40,7 +40,7 @@ class OnnxFile:
         self._load_side_files(folder)
         weights = {tensor.name for tensor in graph.initializer}
         inputs = [each for each in graph.input if each.name not in weights]
-        check_stateless(*([_sizes(each) for each in ends] for ends in (inputs, graph.output)))
+        check_ends(*([_sizes(each) for each in ends] for ends in (inputs, graph.output)))
         if (len(inputs), len(graph.output)) != (1, 1):
             raise Refused(
                 f"The model has {len(inputs)} inputs and {len(graph.output)} outputs, and deltalab "

@@ -9,6 +9,7 @@ from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.editor import RESHAPES, Editor
 from deltalab.formats.flatfile import VALID, Graph
+from deltalab.lower.ends import core_of
 from deltalab.lower.quirks import with_signed_ends
 from deltalab.lower.tables import TABLES
 from deltalab.lower.walk import Walk
@@ -16,7 +17,7 @@ from deltalab.model.graph import Origin
 
 
 def static_graph(origin: Origin) -> Graph:
-    graph = flatfile.read(origin.content)
+    graph = core_of(flatfile.read(origin.content))[0]
     walk = Walk(with_signed_ends(graph), origin.input_shape, origin.time_axis)
     walk.run()
     tensors = list(graph.tensors)
@@ -67,7 +68,7 @@ def _without_batches(graph: Graph) -> Graph:
             else out.copy(op, inputs, *shapes)
         )
         new.update(zip(op.outputs, made, strict=True))
-    return out.graph(graph.inputs[0], new.get(graph.outputs[0], graph.outputs[0]))
+    return out.pruned(graph.inputs[0], [new.get(at, at) for at in graph.outputs])
 
 
 def _factors(block: list[int], shape: tuple[int, ...]) -> list[int]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph
+from deltalab.lower.ends import core_of, with_ranges
 from deltalab.lower.importer import UNPADDED, load
 from deltalab.model.graph import Model
 from deltalab.rewrite.static import static_graph
@@ -41,8 +42,10 @@ def without_padding(model: Model) -> Widened | None:
     if not padded:
         return None
     before, after = -needs[start].start, needs[start].stop - model.window
-    new = _written(graph, rules, times, needs)
-    new = replace(new, description=UNPADDED.format(before, after), metadata=model.metadata)
+    whole = flatfile.read(origin.content)
+    new = with_ranges(_written(graph, rules, times, needs), core_of(whole)[1])
+    said = replace(whole.metadata, original_macs=model.macs)
+    new = replace(new, description=UNPADDED.format(before, after), metadata=said)
     layout = {"frame_size": model.frame_size} if outer == 1 else {"time_axis": origin.time_axis}
     return Widened(
         load(flatfile.write(new), name=f"{model.name}_unpadded", **layout), before, after
@@ -100,4 +103,4 @@ def _written(
         shapes = [shape_of(at, made) for at in op.outputs]
         results = rule.write(out, inputs, shapes) if rule else out.copy(op, inputs, *shapes)
         new.update(zip(op.outputs, results, strict=True))
-    return out.graph(new[start], cropped(graph.outputs[0], None, range(1)))
+    return out.pruned(new[start], [cropped(at, None, range(1)) for at in graph.outputs])

@@ -1,0 +1,231 @@
+"""How closely a model follows the one that it was made of, output by output and class by class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from deltalab.errors import Refused, Setting
+from deltalab.formats import flatfile
+from deltalab.lower.importer import load
+from deltalab.model.ends import Output
+from deltalab.model.graph import Model
+from deltalab.recordings.sheet import listed
+from deltalab.rewrite.labels import Classes, checked_classes, truth_of
+
+FEW = 10  # decisions of a class, too few to judge it by
+FEW_WINDOWS = 100
+ERROR_PER_DISAGREEMENT = 2.5  # an error of a quarter of the spread turns about a tenth of all signs
+
+
+class Kept(NamedTuple):
+    share: float  # of the original's decisions for a class, which the new model makes too
+    name: str
+    decisions: int
+    distinct: float  # of those, a sixteenth of a window apart: closer ones are all but the same
+
+    @property
+    def is_lost(self) -> bool:
+        return (self.distinct >= FEW and self.share < 0.5) or (
+            self.decisions >= FEW and self.share < 0.25
+        )
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    name: str
+    error: float  # the RMS difference, as a share of the original's standard deviation
+    means: tuple[float, float]
+    agreement: float | None  # None for what is no class
+    classes: tuple[Kept, ...]  # the worst first
+    lost: tuple[int, ...]  # places in it whose values have all but gone
+    by_error: bool  # whether its size counts, and not only its class
+
+    @property
+    def closeness(self) -> float:
+        by_size = 1 - self.error / ERROR_PER_DISAGREEMENT if self.by_error else 1
+        return min(by_size, 1 if self.agreement is None else self.agreement)
+
+    def faults(self, least: float) -> list[str]:
+        found = [
+            f"{kept.name} keeps {kept.share:.0%} of its {kept.decisions:,} decisions"
+            for kept in self.classes
+            if kept.is_lost
+        ]
+        if self.lost:
+            found.append(f"values {listed([*map(str, self.lost)])} of {self.name} are lost")
+        if self.agreement is not None and self.agreement < least:
+            found.append(f"{self.agreement:.1%} of the decisions of {self.name} agree")
+        elif self.closeness < least:
+            found.append(self.about_error())
+        return found
+
+    def about_error(self) -> str:
+        moved = (
+            ", and its mean goes from {:.4g} to {:.4g}".format(*self.means) if self.by_error else ""
+        )
+        return f"{self.name} has an error of {self.error:.1%} of its spread{moved}"
+
+    def __str__(self) -> str:
+        said = self.about_error()
+        if self.agreement is None:
+            return f"{said[0].upper()}{said[1:]}."
+        each = [f"{kept.name} {kept.share:.1%} of {kept.decisions:,}" for kept in self.classes]
+        return f"{self.agreement:.1%} of the decisions agree, and {said}. Kept: {listed(each)}."
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    decisions: int
+    outputs: tuple[OutputComparison, ...]  # the worst first
+    accuracy: tuple[float, float] | None  # of the original, and of the new model
+    about_labels: str
+    classes: tuple[str, ...]  # their names, where those are known
+    cautions: tuple[str, ...]  # why the recording proves little
+
+    @property
+    def agreement(self) -> float:
+        """That of the worst output. One that is no class counts by its error."""
+        return max(
+            0, min(o.closeness if o.agreement is None else o.agreement for o in self.outputs)
+        )
+
+    @property
+    def error(self) -> float:
+        return max(each.error for each in self.outputs)
+
+    def faults(self, least: float) -> list[str]:
+        """What is lost, if the agreement must be `least`."""
+        return [fault for each in self.outputs for fault in each.faults(least)]
+
+    def __repr__(self) -> str:
+        lines = [f"Against the original, on {self.decisions:,} windows:", *map(str, self.outputs)]
+        if self.accuracy:
+            before, after = self.accuracy
+            lines.append(
+                f"Accuracy is {before:.1%} before, and {after:.1%} after. {self.about_labels}"
+            )
+        return "\n".join([*lines, *(f"Warning: {caution}" for caution in self.cautions)])
+
+
+def compare_outputs(
+    model: Model,
+    expected: Sequence[np.ndarray],
+    rows: np.ndarray,
+    labels: np.ndarray | None = None,
+    classes: Classes = None,
+    overlap: float = 1,
+) -> Comparison:
+    """The original's real outputs against the model's bytes: a row and a label for each window.
+
+    `overlap` is the number of those windows that each sample is in.
+    """
+    wanted = [
+        each.reshape(len(rows), *o.shape) for each, o in zip(expected, model.outputs, strict=True)
+    ]
+    names, accuracy, about, own = checked_classes(model, classes), None, "", model.deciding
+    if labels is not None:
+        values = wanted[model.outputs.index(own)].reshape(len(rows), -1)
+        decided = values.argmax(axis=1) if own.size > 1 else (values[:, 0] > own.threshold) * 1
+        truth, about, names = truth_of(model, labels, decided, classes)
+        accuracy = float(np.mean(decided == truth)), float(np.mean(own.top(rows) == truth))
+        about = f"A window counts as its middle sample's label. {about}".strip()
+    found = [
+        _compare(
+            o,
+            f"output {n}" if len(wanted) > 1 else "the output",
+            each,
+            o.real(rows),
+            names if o is own else (),
+            overlap,
+        )
+        for n, (o, each) in enumerate(zip(model.outputs, wanted, strict=True))
+    ]
+    cautions = [
+        f"The original always decided the same in {each.name}, so the agreement proves little: "
+        "give a recording with every class in it."
+        for each in found
+        if len(each.classes) == 1
+    ]
+    if len(rows) < max(FEW_WINDOWS, FEW * overlap):
+        cautions.append("So few separate windows prove little: give a longer recording.")
+    found.sort(key=lambda each: (not each.faults(0), each.closeness))
+    return Comparison(len(rows), tuple(found), accuracy, about, names, tuple(cautions))
+
+
+def _compare(
+    output: Output,
+    name: str,
+    old: np.ndarray,
+    new: np.ndarray,
+    names: tuple[str, ...],
+    overlap: float,
+) -> OutputComparison:
+    old, new = old.astype(float), new.astype(float)
+    error = np.sqrt(np.mean((new - old) ** 2)) / (old.std() or np.abs(old).max() or 1)
+    means, lost = (float(old.mean()), float(new.mean())), _lost(old, new, output)
+    could_be_a_logit = output.size == 1 and old.min() < 0 < old.max()
+    if output.kind == "values" and not could_be_a_logit:
+        return OutputComparison(name, float(error), means, None, (), lost, True)
+    if output.kind == "scores":
+        before, after = old.argmax(axis=1 + output.axis), new.argmax(axis=1 + output.axis)
+        labels = [f"class {n}" for n in range(output.shape[output.axis])]
+    else:
+        before, after, labels = (
+            (old > output.threshold) * 1,
+            (new > output.threshold) * 1,
+            ["no", "yes"],
+        )
+        if 1 < output.size <= 64:  # the yes of each flag is a class
+            places = np.arange(1, output.size + 1).reshape(output.shape)
+            before, after = before * places, after * places
+            labels = ["no", *(f"flag {n}" for n in range(output.size))]
+    if len(names) == len(labels):
+        labels = [f"class {n} ({each[:40]!r})" for n, each in enumerate(names)]
+    counts, same = (
+        np.bincount(each.ravel(), minlength=len(labels))
+        for each in (before, before[before == after])
+    )
+    kept = sorted(
+        Kept(same[n] / counts[n], labels[n], int(counts[n]), counts[n] / max(1, overlap / 16))
+        for n in np.flatnonzero(counts)
+    )
+    # Outputs that are no probabilities, and of which one is always the largest, may be values.
+    by_error = output.kind == "values" or (len(kept) == 1 and np.abs(old).max() > 1)
+    agreement = float(np.mean(before == after))
+    return OutputComparison(name, float(error), means, agreement, tuple(kept), lost, bool(by_error))
+
+
+def _lost(old: np.ndarray, new: np.ndarray, output: Output) -> tuple[int, ...]:
+    """The places in a vector whose variation and size both vanish in a few levels."""
+    if max(output.shape, default=1) < output.size or output.size > 64:
+        return ()
+    old, new = old.reshape(len(old), -1), new.reshape(len(old), -1)
+    error, size = (np.sqrt(np.mean(each**2, axis=0)) for each in (new - old, old))
+    flat = np.ptp(new, axis=0) < 3.5 * output.quantisation.scale
+    lost = flat & (error > old.std(axis=0) / 4) & (error > size / 5) & (error > 0.02)
+    return tuple(np.flatnonzero(lost).tolist())
+
+
+def judged(
+    model: Model,
+    found: Comparison,
+    least: float,
+    accept_loss: bool,
+    cause: Sequence[str | Setting] = (),
+) -> Model:
+    """The model with its classes' names. If it loses too much, it is refused or must say so."""
+    said = replace(model.metadata, classes=found.classes)
+    if faults := found.faults(least):
+        loss = f"On {found.decisions:,} windows against the original, {'; '.join(faults[:6])}."
+        if not accept_loss:
+            way_out = " To take it all the same, give ", Setting("accept_loss", True), "."
+            raise Refused(f"The new model differs too much. {loss}", *cause, *way_out)
+        said = replace(said, loss=f"{said.loss} This model was made with a loss. {loss}".strip())
+    if said == model.metadata:
+        return model
+    content = flatfile.write(replace(flatfile.read(model.origin.content), metadata=said))
+    flat = len(model.origin.input_shape) == 2 and model.origin.time_axis == 0
+    axis, frame_size = (None, model.frame_size) if flat else (model.origin.time_axis, None)
+    return load(content, axis, frame_size, model.name)

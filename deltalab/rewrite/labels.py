@@ -1,0 +1,85 @@
+"""Which of a model's classes each of a recording's labels stands for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from deltalab.errors import Refused, Setting
+from deltalab.model.graph import Model
+from deltalab.recordings.sheet import listed
+
+Classes = Sequence[str] | None
+MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
+
+
+class Truth(NamedTuple):
+    numbers: np.ndarray  # for each label, the class that should win
+    about: str  # how names were matched to classes, if that was a guess
+    names: tuple[str, ...] = ()  # of the classes, if all are known
+
+
+def checked_classes(model: Model, classes: Classes) -> tuple[str, ...]:
+    """Those given, or else the model's own."""
+    count, names = max(2, model.deciding.size), tuple(str(n).strip() for n in classes or ())
+    if names and (len(names) != count or len({*names}) < count):
+        raise Refused(
+            f"The model has {count} classes: give that many names in ", Setting("classes"), "."
+        )
+    return names or model.metadata.classes
+
+
+def truth_of(
+    model: Model, labels: np.ndarray, decided: np.ndarray, classes: Classes = None
+) -> Truth:
+    """Labels are the names of the model's classes, or their numbers.
+
+    Failing both, each name is matched to a class of its own, by what was `decided` beside it.
+    """
+    output, known = model.deciding, checked_classes(model, classes)
+    if output.size > 1 and (output.kind == "values" or max(output.shape) < output.size):
+        raise Refused("The model has an output for each step, and labels need one for each window.")
+    found, which = np.unique(np.asarray(labels, str), return_inverse=True)
+    names, count = found.tolist(), max(2, output.size)
+    shown = listed([repr(name[:40]) for name in names])
+    if "" in names:
+        raise Refused("A sample of the recording has no label: fill it in.")
+    if {*names} <= {*known}:
+        return Truth(np.array([known.index(name) for name in names])[which], "", known)
+    numbers = {text: n for n in range(count) for text in (f"{n}", f"{n}.0")}
+    if {*names} <= {*numbers}:
+        return Truth(
+            np.array([numbers[name] for name in names])[which], "Labels count from 0.", known
+        )
+    if classes:
+        raise Refused(f"The classes must hold all of the recording's labels: {shown}.")
+    if len(names) > count + MOST_UNKNOWN:
+        raise Refused(
+            f"The recording has {len(names)} labels ({shown}), and the model {count} classes: "
+            "name the column that holds its classes."
+        )
+    together = np.zeros((len(names), count))
+    np.add.at(together, (which, decided), 1)
+    outputs = _matched(together.copy())
+    pairs = (
+        f"{name[:40]!r} {at if at < count else 'none'}"
+        for name, at in zip(names, outputs, strict=True)
+    )
+    if len(names) == count and (together.argmax(axis=1) == outputs).all():
+        known = known or tuple(found[np.argsort(outputs)].tolist())
+    return Truth(
+        outputs[which],
+        f"Labels were matched to classes by the model's own decisions ({', '.join(pairs)}), which "
+        "may flatter it: name the classes in order to be sure.",
+        known,
+    )
+
+
+def _matched(together: np.ndarray) -> np.ndarray:
+    """A class for each label: the pairs that coincide most often are taken first."""
+    outputs = together.shape[1] + np.arange(len(together))  # those left over match no class
+    for _ in range(min(together.shape)):
+        label, output = np.unravel_index(together.argmax(), together.shape)
+        outputs[label] = output
+        together[label], together[:, output] = -1, -1
+    return outputs
