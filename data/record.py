@@ -30,6 +30,8 @@ def cmsis(library: str, include: str, core: str, commit: str, flags: str) -> Non
     path = DATA / "cmsis.json"
     records = [r for r in json.loads(path.read_text()) if r["measurement"]["core"] != core]
     for model in map(dl.shipped, dl.SHIPPED):
+        if any(layer.op.recurrent_state for layer in model.layers):
+            continue  # the baseline has no recurrences
         found = dl.measure_cmsis(model, library, include, core)
         assert found.parity and found.parity_against == "tflite-micro"
         about = {"model": model.name, "sha256": model.digest, "commit": commit, "flags": flags}

@@ -1,12 +1,14 @@
-"""Trains the four shipped models, and cuts the shipped recordings.
+"""Trains the shipped models, or those that are named, and cuts the shipped recordings.
 
-pip install . tensorflow seglearn
-python data/train.py
+pip install '.[convert]' tensorflow seglearn
+python data/train.py [NAME ...]
 """
 
 import csv
 import importlib.util
+import io
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +16,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+import deltalab as dl
 from deltalab.formats import flatfile
 from deltalab.model.metadata import Metadata
+from deltalab.model.window import run_layers
 
 HERE = Path(__file__).parent
 WINDOW, RATE = 128, 50
@@ -47,12 +51,14 @@ def architectures() -> dict[str, list[keras.layers.Layer]]:
         return keras.layers.Conv1D(filters, kernel, activation="relu", **options)
 
     pool = keras.layers.MaxPooling1D
-    return {
+    meaned = {
         "watch_valid": [conv(16), conv(32), conv(32)],
         "watch_same": [conv(filters, padding="same") for filters in (16, 32, 32)],
         "watch_pooled": [conv(16), pool(2), conv(32), pool(2), conv(32)],
         "watch_tcn": [conv(32, 3, padding="causal", dilation_rate=d) for d in (1, 2, 4, 8)],
     }
+    found = {name: [*own, keras.layers.GlobalAveragePooling1D()] for name, own in meaned.items()}
+    return found | {"watch_gru": [conv(16), pool(2), conv(32), pool(2), keras.layers.GRU(32)]}
 
 
 def network(layers: list[keras.layers.Layer], batch: int | None) -> keras.Model:
@@ -68,19 +74,18 @@ def to_int8(model: keras.Model, examples: np.ndarray) -> bytes:
     return converter.convert()
 
 
+def converted(model: keras.Model, examples: np.ndarray) -> bytes:
+    """TensorFlow has no int8 form of a GRU that tflite-micro runs."""
+    recording = io.BytesIO()
+    np.save(recording, np.concatenate(examples))
+    in_float = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    return dl.convert(in_float, recording.getvalue()).model.origin.content
+
+
 def int8_accuracy(content: bytes, x: np.ndarray, y: np.ndarray) -> float:
-    reference = tf.lite.experimental.OpResolverType.BUILTIN_REF
-    runtime = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=reference)
-    runtime.allocate_tensors()
-    (source,), (target,) = runtime.get_input_details(), runtime.get_output_details()
-    scale, zero_point = source["quantization"]
-    right = 0
-    for window, label in zip(x, y, strict=True):
-        quantised = np.clip(np.round(window / scale) + zero_point, -128, 127).astype(np.int8)
-        runtime.set_tensor(source["index"], quantised[None])
-        runtime.invoke()
-        right += int(runtime.get_tensor(target["index"]).argmax() == label)
-    return right / len(y)
+    model = dl.load(content)
+    quantised = np.clip(np.round(x / model.input.scale) + model.input.zero_point, -128, 127)
+    return float(np.mean(run_layers(model, quantised.astype(np.int8))[-1][:, 0].argmax(1) == y))
 
 
 def write_recording(watch: dict) -> None:
@@ -118,15 +123,18 @@ def main() -> None:
     keras.utils.set_random_seed(0)
     examples = x[np.random.default_rng(0).choice(len(x), 500, replace=False)]
     metadata = Metadata(RATE, tuple(watch["X_labels"]), UNITS, tuple(watch["y_labels"]))
-    accuracy = {}
+    accuracy = json.loads((HERE / "models" / "about.json").read_text())["accuracy"]
     for name, layers in architectures().items():
+        if sys.argv[1:] and name not in sys.argv[1:]:
+            continue
         classes = keras.layers.Dense(len(watch["y_labels"]), activation="softmax")
-        layers += [keras.layers.GlobalAveragePooling1D(), classes]
+        layers.append(classes)
         model = network(layers, batch=None)
         rate = keras.optimizers.schedules.CosineDecay(3e-3, EPOCHS * len(x) // 64)
         model.compile(keras.optimizers.AdamW(rate, 0.05), "sparse_categorical_crossentropy")
         model.fit(x, y, batch_size=64, epochs=EPOCHS, verbose=0)
-        content = to_int8(network(layers, batch=1), examples)
+        recurrent = any(isinstance(layer, keras.layers.RNN) for layer in layers)
+        content = (converted if recurrent else to_int8)(network(layers, batch=1), examples)
         content = flatfile.write(replace(flatfile.read(content), metadata=metadata))
         (HERE / "models" / f"{name}.tflite").write_bytes(content)
         accuracy[name] = round(int8_accuracy(content, test_x, test_y), 3)

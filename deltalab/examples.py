@@ -14,7 +14,7 @@ from deltalab.model.graph import Model
 from deltalab.recordings.arrays import array_sheet
 from deltalab.recordings.reader import recording_of
 
-SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn")
+SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn", "watch_gru")
 WORKOUT = DATA / "workout.csv"
 WORKOUT_RATE = 50  # Hz
 MOST_CHANNELS = 512
@@ -42,11 +42,13 @@ def resized(name: str, window: int = 128, channels: int = 32) -> Model:
     padding = "same" if name == "watch_same" else "valid"
     widths = max(1, channels // 2), channels, channels
     layers = [b.conv(width, 5, padding=padding) for width in widths]
-    if name == "watch_pooled":
+    if name in ("watch_pooled", "watch_gru"):
         layers = [layers[0], b.max_pool(2), layers[1], b.max_pool(2), layers[2]]
     if name == "watch_tcn":
         layers = [b.conv(channels, 3, dilation=2**n, padding="causal") for n in range(4)]
     head = [b.global_mean(), b.dense(len(exercises())), b.softmax()]
+    if name == "watch_gru":
+        layers[-1], head[0] = b.gru(channels), b.crop(-1)
     return b.build(layers + head, window, name=f"{name}_{window}x{channels}")
 
 
