@@ -56,7 +56,8 @@ def test_never_much_slower_than_a_window(name, stride):
     model = dl.shipped(name)
     cycles = dl.measure(model, stride).cycles
     assert cycles <= 1.05 * dl.measure(model, stride, variant="tuned window").cycles
-    assert cycles < dl.recorded_cmsis(model).measurement.cycles / 2
+    if name != "watch_gru":  # the baseline has no recurrences
+        assert cycles < dl.recorded_cmsis(model).measurement.cycles / 2
 
 
 @pytest.mark.parametrize("name", dl.SHIPPED)

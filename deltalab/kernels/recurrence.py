@@ -14,10 +14,10 @@ from deltalab.model.recurrence import SIGMOID, Gru, Lstm, Recurrence, Rnn
 
 # Cycles for one unit's gates with DSP, with Thumb-2 and with Thumb-1.
 _CYCLES = {
-    "DL_LSTM": (90, 120, 260),
-    "DL_GRU": (65, 85, 190),
-    "DL_GRU_RESET_FIRST": (80, 110, 250),
-    "DL_TANH": (25, 35, 85),
+    "DL_LSTM": (105, 130, 190),
+    "DL_GRU": (68, 85, 120),
+    "DL_GRU_RESET_FIRST": (85, 110, 170),
+    "DL_TANH": (25, 35, 65),
     "DL_RELU": (18, 25, 65),
 }
 
