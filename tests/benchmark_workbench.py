@@ -10,15 +10,14 @@ import time
 from pathlib import Path
 
 import numpy as np
+from notebook_runner import run_notebook, set_controls
+from support import like_watch_valid
 
 import deltalab as dl
 from deltalab.answer.page import Table
-from deltalab.examples import resized
 from deltalab.plan.search import MAX_STRIDE
-from deltalab.plots import explore
 
 SWEEP = "import deltalab as dl; dl.sweep(dl.shipped(), range(1, 129))"
-CURVES = "import deltalab.plots.speed, deltalab as dl; dl.show.speed.curves(dl.shipped())"
 # Run through a fresh parent, so that the peak memory is this command's and not an earlier one's.
 PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
@@ -32,23 +31,25 @@ def timed(*arguments):
     return time.perf_counter() - start, megabytes
 
 
+def move(panel, **values):
+    start = time.perf_counter()
+    set_controls(panel, **values)
+    return time.perf_counter() - start
+
+
 def redraw(panel, control, values):
-    seconds = []
-    for value in [*values, *values]:
-        start, panel.controls[control].value = time.perf_counter(), value
-        seconds.append(time.perf_counter() - start)
-    return max(seconds[len(values) :]), None
+    return max([move(panel, **{control: value}) for value in 2 * values][len(values) :]), None
 
 
-def first_visit():
-    """The slowest move of the speedup panel's slider to a stride that is not cached."""
-    panel, seconds = explore.speedup(), []
+def speed_panel():
+    """A model's curve, and then strides that are not cached: the slowest of each."""
+    panel, curves, visits = run_notebook(6, until="speed")["speed"], [], []
     for name in dl.SHIPPED:
-        panel.controls["model"].value = name
-        for stride in (5, 25, 127):
-            start, panel.controls["stride"].value = time.perf_counter(), stride
-            seconds.append(time.perf_counter() - start)
-    return max(seconds), None
+        curves.append(move(panel, name=name, stride=8))
+        visits += [move(panel, stride=stride) for stride in (12, 28, 124)]
+    yield "stride curve, cold", max(curves), None
+    yield "first visit to a stride", max(visits), None
+    yield "redraw, speed", *redraw(panel, "stride", [12, 28])
 
 
 def main(folder):
@@ -58,15 +59,13 @@ def main(folder):
     rows = [("report, default model", *timed("-m", "deltalab", "report", "watch_valid"))]
     os.environ["DELTALAB_CACHE"] = str(folder / "empty")
     rows += [(f"128 strides, {state}", *timed("-c", SWEEP)) for state in ("cold", "cached")]
-    os.environ["DELTALAB_CACHE"] = str(folder / "curves")
-    rows.append(("stride curves, cold", *timed("-c", CURVES)))
     longest = timed("-m", "deltalab", "report", "watch_valid", "--stride", MAX_STRIDE)
     rows.append((f"report, stride of {MAX_STRIDE:,}", *longest))
     for path in sys.argv[1:]:
         report = timed("-m", "deltalab", "report", path, "--stride", 2)
         rows.append((f"report, {Path(path).stem} at stride 2", *report))
     for window in (128, 1280, 12_800):
-        resized("watch_valid", window).save(folder / "model.tflite")
+        like_watch_valid(window).save(folder / "model.tflite")
         os.environ["DELTALAB_CACHE"] = str(folder / str(window))
         report = timed("-m", "deltalab", "report", folder / "model.tflite")
         rows.append((f"report, window of {window:,}", *report))
@@ -76,13 +75,12 @@ def main(folder):
         run = timed("-m", "deltalab", "run", "watch_valid", folder / "long.csv")
         rows.append((f"run, {samples:,} samples", *run))
     with contextlib.redirect_stdout(io.StringIO()):
-        rows.append(("first visit to a stride", *first_visit()))
-        for name, panel, control, values in [
-            ("rings", explore.rings(dl.shipped(), dl.workout()[:300]), "sample", [5, 250]),
-            ("speedup", explore.speedup(), "stride", [3, 90]),
-            ("energy", explore.energy(dl.shipped()), "stride", [1, 64]),
-            ("budget", explore.budget(), "budget", [4, 30]),
+        rows += speed_panel()
+        for number, name, control, values in [
+            (1, "rings", "sample", [5, 150]),
+            (7, "front", "budget", [4096, 20480]),
         ]:
+            panel = run_notebook(number, until=name)[name]
             rows.append((f"redraw, {name}", *redraw(panel, control, values)))
     print(Table(("job", "seconds", "peak MB"), rows))
 

@@ -3,6 +3,7 @@
 import importlib.util
 import math
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 import deltalab as dl
+from deltalab import builder as b
+from deltalab.emulate import toolchain
 
 DELTALAB = [sys.executable, "-m", "deltalab"]
 LAYOUTS = {"mlperf_ad01": {"frame_size": 128}, "channels_first__b1": {"time_axis": 2}}
@@ -23,6 +26,34 @@ def needs(program):
 
 
 COMPILERS = ["clang", pytest.param("gcc", marks=needs("arm-none-eabi-gcc"))]
+
+
+DRIVERS = Path(__file__).with_name("drivers")
+BOARDS = {
+    "M0+": ("microbit", 0, 0x20000000),
+    "M3": ("mps2-an385", 0, 0x20000000),
+    "M4": ("mps2-an386", 0, 0x20000000),
+    "M33": ("mps2-an505", 0x10000000, 0x38000000),
+}
+
+
+def on_emulated_board(folder, core, *flags):
+    """Builds an export with its self-test as firmware, and runs that in QEMU."""
+    machine, flash, ram = BOARDS[core]
+    sources = [path.name for path in folder.iterdir() if path.suffix in (".c", ".S")]
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *flags]
+    link = [f"-Wl,--defsym=FLASH={flash},--defsym=RAM={ram}", f"-T{DRIVERS / 'board.ld'}"]
+    build = [*toolchain.command("gcc", core), *strict, "-I.", str(DRIVERS / "board.c")]
+    toolchain.run([*build, *sources, *link, "-o", "board.elf"], folder)
+    qemu = ["qemu-system-arm", "-M", machine, "-display", "none", "-semihosting", "-kernel"]
+    return subprocess.run(
+        [*qemu, folder / "board.elf"], capture_output=True, text=True, timeout=120
+    )
+
+
+def like_watch_valid(window):
+    convs = [b.conv(width, 5) for width in (16, 32, 32)]
+    return b.build([*convs, b.global_mean(), b.dense(7), b.softmax()], window)
 
 
 def corpus_paths(config, refused=False):

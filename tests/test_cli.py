@@ -1,6 +1,9 @@
+import contextlib
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,10 +13,9 @@ from support import DELTALAB, HAS_TFLM
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.cli import main
-from deltalab.engines.faults import FAULTS
+from deltalab.engines import compiled
 from deltalab.examples import WORKOUT
 from deltalab.model.window import run_layers, windows_of
-from deltalab.verify import parity
 
 
 def test_report_as_json(capsys):
@@ -27,18 +29,68 @@ def test_report_as_json(capsys):
 
 def test_report_as_text_shows_no_cmsis_figure_for_other_models(tmp_path, capsys):
     b.build([b.lstm(4), b.crop(-1)], window=10).save(tmp_path / "m.tflite")
-    options = ["--carry-state", "--profile", "--device", "STM32L073xZ"]
+    options = ["--carry-state", "--profile", "--details", "--device", "STM32L073xZ"]
     assert main(["report", str(tmp_path / "m.tflite"), *options]) == 0
     text = capsys.readouterr().out
     assert "CMSIS" not in text
-    for words in ("different function", "of silicon", "no per-window form", "hottest loop"):
+    for words in ("different function", "of silicon", "per window", "hottest loop"):
         assert words in text
 
 
+def with_edited_c(monkeypatch, old, new):
+    generate = compiled.generate
+    monkeypatch.setenv("DELTALAB_CACHE", os.devnull)  # its key does not know of the edit
+
+    def edited(plan):
+        files = generate(plan)
+        return files | {"model.c": files["model.c"].replace(old, new)}
+
+    monkeypatch.setattr(compiled, "generate", edited)
+
+
 def test_broken_parity_has_status_1(monkeypatch, capsys):
-    monkeypatch.setattr(parity, "Stream", FAULTS["ring index off by one"])
-    assert main(["report", "watch_valid", "--stride", "64"]) == 1
-    assert "layer conv_2, column 0" in capsys.readouterr().out
+    with_edited_c(monkeypatch, "slide(s);", "slide(s), output[0] ^= 1;")
+    assert main(["report", "watch_pooled", "--stride", "64"]) == 1
+    assert "layer softmax_1, column 0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("fault", ["*(volatile int *)8 = 0;", "not C;"])
+def test_a_fault_in_the_generated_c_has_status_3(fault, monkeypatch, capsys):
+    with_edited_c(monkeypatch, "slide(s);", fault)
+    assert main(["report", "watch_pooled", "--stride", "64"]) == 3
+    assert "bug in deltalab" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_sigterm_leaves_no_folder_and_no_child(tmp_path):
+    environment = os.environ | {"TMPDIR": str(tmp_path), "DELTALAB_CACHE": os.devnull}
+    with subprocess.Popen([*DELTALAB, "report", "watch_tcn"], env=environment) as process:
+        children = []
+        while not (children and list(tmp_path.iterdir())):
+            assert process.poll() is None
+            with contextlib.suppress(OSError):  # a thread has just ended
+                lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+                children = [pid for path in lists for pid in path.read_text().split()]
+        process.terminate()
+    assert process.returncode == 143 and not list(tmp_path.iterdir())
+    assert not any(Path("/proc", pid).exists() for pid in children)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_running_out_of_address_space_has_status_2():
+    program = """import resource, sys; from deltalab.cli import main
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**26,) * 2)
+sys.exit(main(["report", "watch_valid", "--stride", "77"]))"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
+
+
+def test_a_refusal_names_a_flag_here_and_an_argument_in_python(capsys):
+    with pytest.raises(dl.Refused, match=r"is ram_budget=\d+\.") as refusal:
+        dl.make_plan(dl.shipped(), 1, 100)
+    assert main(["report", "watch_valid", "--ram-budget", "100"]) == 2
+    assert f"--ram-budget {refusal.value.settings[0].value}." in capsys.readouterr().err
 
 
 def test_run_prints_a_row_for_each_decision(capsys):

@@ -6,7 +6,7 @@ import pytest
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.answer.verdict import verdict_page
+from deltalab.answer.pages import page_of
 from deltalab.cores.devices import Device
 from deltalab.cores.flash import Misses
 from deltalab.emulate.meter import Work
@@ -23,7 +23,7 @@ def work(cycles):
 @pytest.fixture
 def round_figures():
     counts = vars(work(100_000)) | {"slowest": work(50_000)}
-    sizes = {"static_ram_bytes": 4000, "stack_bytes": 96, "flash_bytes": 10_240}
+    sizes = {"static_ram_bytes": 4000, "stack_bytes": 96, "flash_bytes": 10_240, "output_size": 0}
     return replace(dl.measure(SMALL), stride=10, **counts, **sizes)
 
 
@@ -36,15 +36,16 @@ def test_a_verdict_worked_by_hand(round_figures):
     assert verdict.worst_push_ms == pytest.approx((6.9, 8.1))
     assert verdict.microjoules == pytest.approx((2 * (13.8 + 4.931), 2 * (32.4 + 4.919)))
     assert verdict.battery_days == pytest.approx((10_000 / 18.731, 10_000 / 37.319))
-    assert (verdict.free_ram, verdict.free_flash, verdict.sleep_microjoules) == (4096, 6144, 10)
+    assert (verdict.free_ram, verdict.free_flash) == (4096, 6144)
     assert not verdict.problems and not verdict.guessed
 
 
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"reserved_ram": 4097}, "RAM is 1 B short."),
+        ({"reserved_ram": 4097}, "RAM is 1 B short"),
         ({"reserved_flash": 6145}, "Flash is 1 B short"),
+        ({"reserved_flash": 2000}, "71% of the flash, so whether it fits depends on the compiler"),
         ({"sample_rate": 130}, "worst push may not finish"),
         ({"sample_rate": 300}, "does not finish before the next sample: buffer up to 5 samples"),
         ({"sample_rate": 2000}, "does not keep up."),
@@ -55,19 +56,10 @@ def test_problems_are_named(round_figures, given, words):
     assert words in problem
 
 
-def test_advice_is_given_only_if_it_works():
-    def verdict(stride=1, budget=None, **given):
-        return dl.report(SMALL, stride, budget, PART, dl.Assumptions(**given)).verdict
-
-    first = verdict()
-    rate = 1.5 * 50 / first.load.worst
-    slow = verdict(sample_rate=rate, reserved_ram=first.free_ram + 1)
-    budget, stride = slow.remedies
-    assert f"budget of {budget:,} B" in slow.problems[0] and f"stride {stride}" in slow.problems[1]
-    assert verdict(stride, sample_rate=rate).load.worst <= 1
-    assert verdict(1, budget, reserved_ram=first.free_ram + 1).free_ram >= 0
-    hopeless = verdict(sample_rate=100 * rate, reserved_ram=8100)
-    assert hopeless.remedies == (None, None) and "no plan fits" in hopeless.problems[0]
+def test_the_output_and_the_queue_count(round_figures):
+    figures, given = replace(round_figures, output_size=86), dl.Assumptions(300, reserved_ram=4000)
+    assert dl.judge(figures, PART, given).free_ram == 0  # five samples of two bytes
+    assert "1 B short" in dl.judge(replace(figures, output_size=87), PART, given).problems[0]
 
 
 def test_figures_hold_at_their_own_supply(round_figures):
@@ -86,8 +78,10 @@ def test_figures_hold_at_their_own_supply(round_figures):
 
 @pytest.mark.parametrize("device", dl.devices().values(), ids=lambda device: device.name)
 def test_each_part_says_where_its_energy_comes_from(device, round_figures):
-    verdict = dl.judge(replace(round_figures, core=device.core), device, dl.Assumptions(sleep_ua=0))
-    page = repr(verdict_page(verdict))
+    verdict = dl.judge(
+        replace(round_figures, core=device.core), device, dl.Assumptions(1, sleep_ua=0)
+    )
+    page = repr(page_of(verdict))
     assert device.source and "_" not in page
     if device.measured_by:
         assert verdict.microjoules.worst < 1.6 * verdict.microjoules.best
@@ -102,7 +96,7 @@ def test_users_add_devices(tmp_path, monkeypatch, round_figures):
     (tmp_path / "devices.toml").write_text(ENTRY)
     verdict = dl.judge(round_figures, "Mine")
     assert verdict.guessed == ("low_ua_per_mhz", "sleep_ua", "wait_states")
-    assert "flash is partly guessed" in repr(verdict_page(verdict))
+    assert "flash is partly assumed" in repr(page_of(verdict))
 
 
 @pytest.mark.parametrize(

@@ -124,11 +124,11 @@ def test_mutated_files_are_refused_or_stream_exactly(name):
 @pytest.mark.parametrize(
     ("name", "options", "shape", "note"),
     [
-        ("flat_input__b1", {}, (48, 3), "48 samples of 3"),
+        ("flat_input__b1", {}, (48, 3), None),
         ("flat_input__b1", {"frame_size": 6}, (24, 6), None),
         ("channels_first__b1", {"time_axis": -1}, (48, 3), None),
-        ("channels_first__b1", {}, (3, 48), "--time-axis"),
-        ("time_on_width__b1", {}, (48, 3), "48 samples of 3"),
+        ("channels_first__b1", {}, (48, 3), "along axis 2"),
+        ("time_on_width__b1", {}, (48, 3), None),
     ],
 )
 def test_where_time_is(name, options, shape, note):

@@ -1,125 +1,178 @@
-"""Drives every control to its extremes, since nbval does not see errors in callbacks."""
+"""Panels follow their controls and their cells, and never leave an old result standing."""
 
-import contextlib
+import io
 import re
+import threading
+import warnings
+import zipfile
+from datetime import UTC, datetime
+from pathlib import Path
 
-import ipywidgets as widgets
 import numpy as np
 import pytest
+from notebook_runner import run_notebook, set_controls
+from support import needs, on_emulated_board
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.answer.page import Page, Problem, Table
-from deltalab.plots import explore, memory
-from deltalab.plots.controls import Steps
-from deltalab.plots.panel import Panel
-from deltalab.plots.rings import Replay, Use
-from deltalab.plots.style import Picture, canvas
+from deltalab import limits, plots, typed
+from deltalab.answer.page import Page, Table
+from deltalab.cli.lab import without_controls
 
-PANELS = {
-    "rings": lambda: explore.rings(dl.shipped(), dl.workout()[:200]),
-    "padding": lambda: explore.padding(dl.workout()[2200:2340]),
-    "speedup": explore.speedup,
-    "energy": lambda: explore.energy(dl.shipped()),
-    "budget": explore.budget,
-}
+PADDED = b.build([b.conv(16, 3, padding="same"), b.global_mean(), b.dense(3)], window=24, frame=2)
 
 
-def extremes(control):
-    if isinstance(control, widgets.IntSlider):
-        return control.min, control.max
-    return control.options[0], control.options[-1]
+def upload(control, name, content):
+    details = {"type": "", "size": len(content), "last_modified": datetime.now(UTC)}
+    control.widgets[-1].value = ({"name": name, "content": memoryview(content), **details},)
 
 
-def shown(panel):
-    return [
-        bytes(c.value) if isinstance(c, widgets.Image) else c.value for c in panel.body.children
-    ]
+def files_of(download):
+    archive = zipfile.ZipFile(io.BytesIO(download.value.content))
+    return {name: archive.read(name) for name in archive.namelist()}
 
 
-@pytest.mark.parametrize("name", PANELS)
-def test_each_control_at_its_extremes_changes_the_view(name):
-    panel = PANELS[name]()
-    for label, control in panel.controls.items():
-        start, views = control.value, []
-        for value in extremes(control):
-            control.value = value
-            assert isinstance(panel.parts[0], Picture), (label, value, panel.parts)
-            views.append(shown(panel))
-        assert views[0] != views[1], label
-        control.value = start
+def test_a_change_withdraws_every_later_step_at_once_and_the_last_change_wins():
+    gate, seen = threading.Event(), []
+
+    @plots.panel(size=plots.slider([1, 2, 4], 1))
+    def first(size):
+        assert size == 1 or gate.wait(60)
+        seen.append(size)
+        return f"size {size}"
+
+    @plots.panel(text=first)
+    def second(text):
+        return f"link to {text}"
+
+    for size in ("2", "4", "8 KB"):
+        first.controls["size"].box.value = size  # returns while the view is held up
+    assert "size" not in repr(first) + repr(second) and second.value is None
+    gate.set()
+    first.wait()
+    assert second.value == "link to size 8192" and 4 not in seen
 
 
-@pytest.mark.parametrize("end", [0, 1])
-@pytest.mark.parametrize("name", ["padding", "energy"])
-def test_all_controls_at_once(name, end):
-    panel = PANELS[name]()
-    values = {label: extremes(control)[end] for label, control in panel.controls.items()}
-    assert panel.view(**values)[0].png.startswith(b"\x89PNG")
+@pytest.mark.parametrize(
+    ("error", "words"), [(dl.Refused("Too big."), "Refused: Too big."), (KeyError(7), "KeyError")]
+)
+def test_the_old_view_never_outlives_a_failure(error, words):
+    panels._PANELS.clear()
 
-
-def test_a_window_too_short_for_its_layers_is_a_message():
-    panel = explore.padding(dl.workout()[:130])
-    panel.view = lambda **_: [b.build([b.conv(4, 200)])]
-    panel.refresh()
-    assert "Refused: A kernel spans" in shown(panel)[0]
-
-
-@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, ZeroDivisionError])
-def test_the_old_view_never_outlives_a_failure(error):
-    during = []
-
-    def view(size):
-        during.append(shown(panel) if size else None)
-        yield Page(f"size {size}")
+    @plots.panel(size=plots.slider([0, 1], 0))
+    def failing(size):
+        warnings.warn("A doubt.", stacklevel=1)
         if size:
-            assert panel.bars[panel.controls["size"]].layout.visibility == "visible"
             raise error
+        return plots.bars("old", "", {"a": 1})
 
-    panel = Panel(view, size=Steps("size", [0, 1], 0))
-    with contextlib.suppress(ZeroDivisionError):
-        panel.controls["size"].value = 1
-    assert "size 0" not in str(during[-1] + shown(panel)) and isinstance(panel.parts[-1], Problem)
-
-
-def test_a_typed_number_counts_and_a_plan_too_large_for_the_part_is_a_problem():
-    panel = explore.budget(b.build([b.conv(96, 3), b.global_mean()], 100))
-    controls = panel.controls
-    controls["stride"].box.value = "3"
-    assert "stride 3" in panel.parts[0].caption
-    controls["stride"].box.value = "three"
-    assert "stride must be" in shown(panel)[0]
-    controls["stride"].slider.value = 1
-    assert controls["stride"].box.value == "2" and "stride 2" in panel.parts[0].caption
-    controls["stride"].box.value = "1"
-    controls["device"].value = "STM32G031x8"
-    assert controls["budget"].box.value == "8" and "does not fit" not in shown(panel)[1]
-    controls["budget"].box.value = "64"
-    assert "does not fit the STM32G031x8" in shown(panel)[1]
+    assert failing.picture and "A doubt." in repr(failing)
+    assert words in set_controls(failing, size=1) and failing.picture is failing.value is None
 
 
-@pytest.mark.parametrize("name", dl.SHIPPED)
-def test_the_ring_picture_shows_the_plans_own_rings(name):
-    replay = Replay(dl.shipped(name), dl.workout()[:140])
-    plan, live = replay.plan, [Use.COMPUTED, Use.REUSED, Use.WAITING]
-    rings = {m.layer: m for m in plan.members if m.name.endswith("_ring")}
-    assert set(rings) <= set(replay.shown)
-    for at, ring in rings.items():
-        assert f" {ring.bytes:,} B" in replay.label(at)
-        assert len(replay.held[at]) * plan.model.layers[at].features == ring.length
-        uses = dict(zip(replay.times + 139, replay.uses[-1][at], strict=True))
-        assert all(uses[sample] in [*live, Use.EDGE] for sample in replay.held[at].values())
-        assert {s for s in uses if uses[s] == Use.WAITING} <= set(replay.held[at].values())
+def test_running_a_cell_again_keeps_what_was_set_unless_the_cell_changed():
+    def opened(budget):
+        @plots.panel(budget=plots.slider([1, 20], budget), stride=plots.slider([1, 2, 8], 1))
+        def again(budget, stride):
+            return f"{budget} {stride}"
+
+        return again
+
+    panel = opened(20)
+    panel.controls["stride"].widgets[0].value = 2
+    set_controls(panel, budget=3)
+    assert (opened(20).value, opened(64).value) == ("3 8", "64 8")
 
 
-def test_the_bars_of_ram_add_up_to_the_plans():
-    plan, (_, (axes,)) = dl.make_plan(dl.shipped("watch_same")), canvas(2)
-    memory._draw_bars(axes, {"plan": memory._bar(plan)}, 0)
-    widths = [np.ptp(path.vertices[:, 0]) * 1024 for path in axes.collections[0].get_paths()]
-    assert sum(widths) == pytest.approx(plan.ram_bytes)
-    assert sum(widths[:-1]) == pytest.approx(plan.bytes_by_layer.total())
+def test_saving_leaves_no_widget_of_ours():
+    view = {"application/vnd.jupyter.widget-view+json": {}, "text/plain": "text"}
+    outputs = [{"data": {**view}, "metadata": meta} for meta in ({"deltalab_controls": True}, {})]
+    without_controls({"type": "notebook", "content": {"cells": [{"outputs": outputs}, {}]}})
+    assert [len(output["data"]) for output in outputs] == [1, 2]
+
+
+def test_the_speed_panel_draws_and_prints_the_emulated_point():
+    names = run_notebook(6, "speed", model='dl.shipped("watch_pooled")', stride=25)
+    speedup = dl.report(dl.shipped("watch_pooled"), 25).speedup
+    assert f"{speedup:.3g} times as fast" in repr(names["speed"])
+    assert "watch_pooled on the STM32L476RG" in names["speed"].picture.title
+    _, _, strides, formula = names["curve"](names["model"], "STM32L476RG")
+    assert formula[strides == 25] == pytest.approx(names["cycles"](names["model"], 25), rel=0.15)
+
+
+def test_the_ram_panel_follows_its_cell_and_says_what_is_wrong():
+    front = run_notebook(7, "front", model='dl.shipped("watch_pooled")', SRAM=6000, stride=8)[
+        "front"
+    ]
+    assert "budget 6000" in repr(front) and "watch_pooled" in front.picture.title
+    assert "does not keep up" in set_controls(front, sample_rate=100_000)
+    assert re.search(r"smallest budget .* ram_budget=\d+", set_controls(front, budget=100))
+
+
+@pytest.fixture
+def steps(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_notebook(10)
+    upload(names["bring"].controls["model"], "<img src=x>$x$.tflite", PADDED.origin.content)
+    names["bring"].wait()
+    return [names[name] for name in ("bring", "prepare", "answer", "download")]
+
+
+def test_from_uploads_to_the_download(steps, tmp_path, monkeypatch):
+    bring, prepare, answer, download = steps
+    assert (
+        "&lt;img src=x&gt;" in answer.page._repr_html_() and "<img" not in answer.page._repr_html_()
+    )
+    rows = [f"{x:.2f},{y:.2f},99" for x, y in np.random.default_rng(0).normal(size=(200, 2))]
+    upload(bring.controls["recording"], "walk.csv", "\n".join(["a,b,c", *rows]).encode())
+    bring.wait()
+    assert "columns=" in repr(prepare) and "--" not in repr(prepare) and download.value is None
+    set_controls(bring, columns="a, c", allow_clipping=True)
+    set_controls(answer, stride=4, ram_budget="8 KB")
+    set_controls(download, name="gait")
+    files, plan = files_of(download), dl.make_plan(PADDED, 4, 8192)
+    about = files.pop("gait_about.txt").decode()
+    assert PADDED.digest in about and "8,192 B" in about and "walk.csv" in about
+    assert files.pop("img_src_x_x.tflite") == PADDED.origin.content
+    assert files == {p.name: p.read_bytes() for p in dl.export(plan, tmp_path / "c", "gait", True)}
+
+    for panel, name, value, words in [
+        (answer, "stride", "", "stride must be"),
+        (answer, "stride", "lots", "stride must be"),
+        (bring, "model", "~/absent.tflite", "not a file"),
+    ]:
+        set_controls(panel, **{name: value})
+        assert words in repr(prepare) + repr(answer) and download.value is None
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", 100)
+    upload(bring.controls["model"], "large.tflite", PADDED.origin.content)
+    assert "type its path instead" in set_controls(bring)
+
+
+@needs("qemu-system-arm")
+@needs("arm-none-eabi-gcc")
+def test_a_line_from_an_emulated_cortex_m_moves_time_speedup_battery_and_answer(steps, tmp_path):
+    bring, _, answer, download = steps
+    set_controls(bring, sample_rate=50)
+    before = answer.value
+    for name, content in files_of(download).items():
+        Path(tmp_path, name).write_bytes(content)
+    window = before.per_window.cycles
+    line = on_emulated_board(tmp_path, "M4", f"-DCYCLES_PER_PUSH={2 * round(window)}").stderr
+    said, after = set_controls(answer, self_test=line.strip()), answer.value
+    assert before.yes and after.verdict.cycles == 2 * round(window) and not after.yes
+    assert after.speedup == pytest.approx(0.5, rel=0.001) and "0.500 times as fast" in said
+    assert after.verdict.ms.best == pytest.approx(2 * window / 80_000, rel=0.001)
+    assert after.verdict.days < before.per_window.days < before.verdict.days
+    assert "your board" in said and "times the estimate" in said.splitlines()[0]
+    assert "another export" in set_controls(answer, device="nRF52840") and download.value is None
 
 
 def test_text_stays_text():
     page = Page("<i>", Table(["<b>"], [["\x1b[2J</td>"]]))
     assert not re.search("<[ib]>|</td></td>", page._repr_html_()) and "\x1b" not in repr(page)
+    assert plots.chart("$a_$", "", "", plots.dots("$b_$", 1, 1, ["$c_$"]), log="xy").png
+
+
+@pytest.mark.parametrize("written", ["8192", " 8,192 ", "8 KB", "8k", "8 KiB", "8,192 B", "8 192"])
+def test_sizes_as_people_write_them(written):
+    assert typed.size(written) == 8192

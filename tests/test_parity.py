@@ -1,5 +1,7 @@
 """The parity check passes what is right, and locates what is wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import assert_parity, needs_tflm
@@ -8,9 +10,9 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.engines import tflm
 from deltalab.engines.compiled import Emulated
+from deltalab.engines.stream import Stream
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.carry import run_over_stream
-from deltalab.plots.study_naive import try_naive
 from deltalab.verify import parity as parity_module
 from deltalab.verify.signals import varied_signal
 
@@ -25,20 +27,51 @@ def test_shipped_models_on_the_recording(name):
     assert (parity.outputs["emulated M4"].argmax(axis=1) == truth).mean() > 0.75
 
 
+def planted(plan, change):
+    layers = tuple(map(change, plan.model.layers))
+    return replace(plan, model=replace(plan.model, layers=layers))
+
+
+def padded_with_0(layer):
+    return replace(layer, reads=tuple(replace(read, fill=0) for read in layer.reads))
+
+
+def rounding_once(layer):
+    if not layer.op.macs:
+        return layer
+    output = replace(layer.op.output, scale=replace(layer.op.output.scale, round_once=True))
+    return replace(layer, op=replace(layer.op, output=output))
+
+
+class OffByOne(Stream):
+    def read(self, layer, columns):
+        return super().read(layer, columns - (layer == 1))
+
+
+class WrongPhase(Stream):
+    def read(self, layer, columns):
+        slip = any(store.ring.phases > 1 for store in self.plan.stores[layer])
+        self.period -= slip
+        values = super().read(layer, columns)
+        self.period += slip
+        return values
+
+
 @pytest.mark.parametrize(
-    ("fault", "name", "stride", "layer", "column"),
+    ("stream", "name", "stride", "layer"),
     [
-        ("ring index off by one", "watch_valid", 1, "conv_2", 0),
-        ("padding with 0", "watch_same", 1, "conv_1", 0),
-        ("wrong phase", "watch_pooled", 3, "conv_2", 0),
+        (OffByOne, "watch_valid", 1, "conv_2"),
+        (lambda plan: Stream(planted(plan, padded_with_0)), "watch_same", 1, "conv_1"),
+        (WrongPhase, "watch_pooled", 3, "conv_2"),
     ],
 )
-def test_planted_faults_are_located(fault, name, stride, layer, column):
-    parity = dl.check_parity(dl.make_plan(dl.shipped(name), stride), core=None, fault=fault)
+def test_planted_faults_are_located(stream, name, stride, layer, monkeypatch):
+    monkeypatch.setattr(parity_module, "Stream", stream)
+    parity = dl.check_parity(dl.make_plan(dl.shipped(name), stride), core=None)
     found = parity.mismatches["NumPy delta"]
     assert not parity.ok and parity.mismatches.get("NumPy window") is None
-    assert (found.decision, found.layer, found.column) == (0, layer, column)
-    assert f"decision 0, layer {layer}, column {column}" in repr(parity)
+    assert (found.decision, found.layer, found.column) == (0, layer, 0)
+    assert f"decision 0, layer {layer}, column 0" in repr(parity)
 
 
 def test_single_rounding_is_located_where_it_first_matters():
@@ -49,7 +82,7 @@ def test_single_rounding_is_located_where_it_first_matters():
     scale = op.output.scale
     once = np.floor(sums * (scale.multiplier * 2.0 ** (scale.shift - 31)) + 0.5)
     first = np.argwhere(np.clip(once - 128, -128, 127) != op.output(sums))[0, 0]
-    found = dl.check_parity(dl.make_plan(model), signal, None, fault="single rounding")
+    found = dl.check_parity(planted(dl.make_plan(model), rounding_once), signal, None)
     where = found.mismatches["NumPy delta"]
     assert (where.layer, where.decision + where.column) == ("conv_1", first)
     assert where.decision == max(0, first - 11) < len(windows)
@@ -77,7 +110,34 @@ def test_following_addresses_changes_no_byte(core):
 
 def test_outputs_that_never_change_are_flagged():
     found = dl.check_parity(dl.make_plan(dl.shipped()), np.zeros((140, 6), np.int8), None)
-    assert sum("never changed" in warning for warning in found.warnings) == 2
+    assert "never changed" in found.warnings[0]
+
+
+def test_where_the_output_never_changes_an_inner_tensor_is_checked(monkeypatch):
+    def saturated(draft, x):
+        out = b.dense(3)(draft, x)
+        draft.tensors[draft.operators[-1].inputs[2]].data[:] = 10**6
+        return out
+
+    plan = dl.make_plan(b.build([b.conv(8, 3), b.global_mean(), saturated], window=12))
+    found = dl.check_parity(plan)
+    assert found.ok and found.mismatches["emulated M4, mean_1"] is None
+
+    class Damaged(Emulated):
+        def start(self):
+            super().start()
+            self.machine.write(self.state + plan.offset_of("mean_1_totals"), b"\x40\x01" * 8)
+
+    monkeypatch.setattr(parity_module, "Emulated", Damaged)
+    assert not dl.check_parity(plan).ok
+
+
+def test_another_signal_is_found_where_the_first_moves_nothing(monkeypatch):
+    model = b.build([b.conv(4, 3)], window=8)
+    signals = np.zeros((24, 6), np.int8), np.ones((24, 6), np.int8), varied_signal(model, 24)
+    monkeypatch.setattr(parity_module, "trial_signals", lambda *_: iter(signals))
+    found = dl.check_parity(dl.make_plan(model), core=None)
+    assert found.ok and np.ptp(found.outputs["NumPy window"].astype(int), axis=0).any()
 
 
 def test_without_tflm_the_recorded_outputs_judge(monkeypatch):
@@ -139,10 +199,3 @@ def test_carrying_is_refused_where_it_has_no_meaning():
         dl.carry_state(dl.shipped())
     with pytest.raises(dl.Refused, match="multiple of 2"):
         dl.make_plan(dl.carry_state(b.build(RECURRENT, window=20)), 3)
-
-
-@pytest.mark.parametrize(("padding", "wrong"), [("valid", False), ("same", True), ("causal", True)])
-def test_the_naive_stream_fails_just_where_there_are_edges(padding, wrong):
-    model = b.build([b.conv(8, 5, padding=padding)] * 2 + [b.global_mean()], window=20)
-    trial = try_naive(model, varied_signal(model, 60))
-    assert (trial.wrong(trial.naive) > 0, trial.wrong(trial.exact)) == (wrong, 0)

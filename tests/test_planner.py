@@ -3,7 +3,6 @@ from support import COMPILERS, assert_parity, floor_macs
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.examples import resized
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.explain import advice, layer_rows
 
@@ -100,9 +99,9 @@ def test_rows_count_each_kind_of_column():
 @pytest.mark.parametrize(
     ("model", "stride", "words"),
     [
-        ("watch_same", 1, "Same padding: 91% of the work is edges; without padding it would be 11"),
-        ("watch_tcn", 1, "Causal padding"),
-        ("watch_pooled", 3, "A multiple of 4 needs one"),
+        ("watch_same", 1, "from conv_1 on, makes edges that no window shares: 91% of the MACs"),
+        ("watch_tcn", 1, "Padding, from conv_1"),
+        ("watch_pooled", 3, "layers' own 4, so up to 4 phases"),
         ("watch_valid", 200, "do not overlap"),
         ([b.conv(8, 3), b.gate(b.global_mean(), b.dense(8))], 1, "mul_1 needs the whole window"),
         ([b.lstm(4)], 1, "lstm_1 restarts in each window"),
@@ -112,14 +111,6 @@ def test_rows_count_each_kind_of_column():
 def test_advice_names_what_limits_the_gain(model, stride, words):
     model = dl.shipped(model) if isinstance(model, str) else b.build(model, window=32)
     assert words in " ".join(advice(dl.make_plan(model, stride)))
-
-
-@pytest.mark.parametrize("name", dl.SHIPPED)
-def test_resized_models_are_the_shipped_architectures(name):
-    def shapes(model):
-        return [(x.name, x.features, x.op.macs, x.columns > 1) for x in model.layers]
-
-    assert shapes(resized(name, 132)) == shapes(dl.shipped(name))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import flatbuffers
 import numpy as np
@@ -198,18 +199,18 @@ def test_a_wrong_depth_multiplier_is_noted():
 def test_a_relu6_that_rescales_is_noted():
     content = b.build([b.activation("relu6")], window=6).origin.content
     model = dl.load(edited(content, 1, scales=np.float32([6 / 255])))
-    assert "LiteRT rescales" in model.notes[0] and "LiteRT" not in dl.load(content).notes[0]
+    assert "LiteRT rescales" in model.notes[0] and "LiteRT" not in str(dl.load(content).notes)
     assert_parity(dl.check_parity(dl.make_plan(model), core=None))
 
 
 @pytest.mark.parametrize(
     ("window", "frame", "words"),
     [
-        (64, (96, 1), "axis 1 of [1, 64, 96, 1]: 64 samples of 96. Otherwise, --time-axis 2 gives"),
-        (1, 257, "257 samples of 1. Otherwise, --frame-size N"),
+        (64, (96, 1), "axis 1 of [1, 64, 96, 1]: 64 samples of 96. Otherwise, a time axis of 2"),
+        (1, 257, "257 samples of 1. Otherwise, a frame size of N"),
     ],
 )
-def test_the_time_axis_is_always_named(window, frame, words):
+def test_the_time_axis_is_named_where_it_is_in_doubt(window, frame, words):
     assert words in dl.load(b.build([b.dense(2)], window, frame).origin.content).notes[-1]
 
 
@@ -223,3 +224,21 @@ def test_a_recurrent_model_with_a_window_of_1_carries_its_state(stride):
     if HAS_TFLM:
         expected = run_tflm(model, signal[:, None], reset=False).outputs[::stride]
         assert np.array_equal(parity.outputs["NumPy delta"], expected)
+
+
+def test_loading_says_where_other_runtimes_differ():
+    per_tensor, per_channel = (b.build([b.dense(4, per_channel=each)]) for each in (False, True))
+    assert "float32" in per_tensor.notes[0] and not per_channel.notes
+    assert "reset" in b.build([b.lstm(4)], window=6).notes[0]
+    assert "CMSIS-NN" in str(
+        dl.load(Path(__file__).parent / "models/converted/unet_transposed__b1.tflite").notes
+    )
+
+
+def test_a_spectrogram_is_not_turned_although_only_its_frequencies_could_be_shared():
+    def resized(draft, x):
+        inputs, table = [x, draft.integers([7, 8])], "ResizeNearestNeighborOptions"
+        return draft.apply("RESIZE_NEAREST_NEIGHBOR", inputs, (1, 7, 8, 1), None, table)
+
+    model = dl.load(b.build([resized, b.conv(4, (3, 3))], 25, (16, 1)).origin.content)
+    assert model.window == 25 and "Otherwise" in model.notes[-1]

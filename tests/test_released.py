@@ -1,4 +1,4 @@
-"""What the first release offered still works. Names may be added, and none may go."""
+"""What the releases' user docs showed still works. Names may be added, and none may go."""
 
 import inspect
 import json
@@ -13,10 +13,9 @@ from deltalab.emulate.meter import Tally
 PARAMETERS = {
     dl.Assumptions: "sample_rate reserved_ram reserved_flash volts battery_mah low_ua_per_mhz "
     "high_ua_per_mhz sleep_ua wait_states",
-    dl.Baseline: "measurement parity parity_against origin",
     dl.Model: "name layers input output origin notes",
     dl.carry_state: "model",
-    dl.check_parity: "plan signal core compiler fault",
+    dl.check_parity: "plan signal core compiler",
     dl.devices: "extra",
     dl.export: "plan folder name",
     dl.judge: "measurement device assumptions",
@@ -60,7 +59,7 @@ ATTRIBUTES = {
     "Measurement": "by_kind by_layer core cycles flash_bytes flash_reads hot_loop instructions "
     "macs pessimistic_cycles ram_bytes stack_bytes stalls static_ram_bytes stride worst_push",
     "Verdict": "assumptions battery_days deadline_ms device free_flash free_ram guessed load "
-    "measurement microjoules ms pessimistic_cycles problems sleep_microjoules worst_push_ms",
+    "measurement microjoules ms problems worst_push_ms",
     "Device": "core flash_kb mhz name run_ua_per_mhz sleep_ua source sram_kb wait_states",
     "Tally": "instructions cycles stalls flash_reads by_owner by_kind",
 }

@@ -5,28 +5,21 @@ import itertools
 import os
 import re
 import signal
-import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import needs
+from support import BOARDS, needs, needs_tflm, on_emulated_board
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import cli
-from deltalab.answer.verdict import verdict_page
+from deltalab.answer.pages import page_of
 from deltalab.emulate import toolchain
-from deltalab.engines import compiled
-from deltalab.verify.board import read_line
+from deltalab.engines import compiled, tflm
 
-DRIVERS = Path(__file__).with_name("drivers")
 SMALL = b.build([b.conv(8, 3), b.global_mean(), b.dense(3), b.softmax()], window=12, frame=2)
-BOARDS = {
-    "M0+": ("microbit", 0, 0x20000000),
-    "M3": ("mps2-an385", 0, 0x20000000),
-    "M4": ("mps2-an386", 0, 0x20000000),
-    "M33": ("mps2-an505", 0x10000000, 0x38000000),
-}
 
 
 def contents(folder):
@@ -56,19 +49,32 @@ def on_host(files, name="model"):
 @needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize("core", BOARDS)
 def test_as_firmware_it_passes_and_finds_a_wrong_weight(core, tmp_path):
-    machine, flash, ram = BOARDS[core]
     plan = dl.make_plan(dl.shipped(), 8, target=core)
     files = exported(plan, tmp_path)
     for good, own in ((True, files), (False, with_wrong_weight(files))):
         (tmp_path / "model_weights.h").write_text(own["model_weights.h"])
-        sources = [name for name in files if name.endswith((".c", ".S"))]
-        strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-        link = [f"-Wl,--defsym=FLASH={flash},--defsym=RAM={ram}", f"-T{DRIVERS / 'board.ld'}"]
-        build = [*toolchain.command("gcc", core), *strict, "-I.", str(DRIVERS / "board.c")]
-        toolchain.run([*build, *sources, *link, "-o", "board.elf"], tmp_path)
-        qemu = ["qemu-system-arm", "-M", machine, "-display", "none", "-semihosting", "-kernel"]
-        done = subprocess.run([*qemu, tmp_path / "board.elf"], capture_output=True, timeout=120)
-        assert read_line(done.stderr.decode(), plan).ok == good == (done.returncode == 0)
+        done = on_emulated_board(tmp_path, core)
+        board = dl.judge(dl.measure(plan.source, 8, core=core), self_test=done.stderr).board
+        assert board.ok == good == (done.returncode == 0)
+
+
+@needs("qemu-system-arm")
+@needs("arm-none-eabi-gcc")
+def test_a_line_from_another_kind_of_core_is_refused(tmp_path):
+    exported(dl.make_plan(SMALL), tmp_path)
+    done = on_emulated_board(tmp_path, "M3")
+    assert done.returncode == 0
+    with pytest.raises(dl.Refused, match="another kind of core"):
+        dl.judge(dl.measure(SMALL), self_test=done.stderr)
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("cpu", ["cortex-m7", "cortex-m55"])
+def test_later_cores_find_and_unlock_their_counter(cpu, tmp_path):
+    exported(dl.make_plan(SMALL), tmp_path)
+    command = ["arm-none-eabi-gcc", "-mthumb", f"-mcpu={cpu}", "-E", "model_self_test.c"]
+    source = toolchain.run(command, tmp_path)
+    assert "return dwt_cycles" in source and "0xc5acce55" in source
 
 
 def test_a_fault_shows_through_a_softmax_that_never_changes(tmp_path):
@@ -113,7 +119,7 @@ def test_the_line_goes_from_the_users_clock_to_the_verdict(tmp_path):
     assert not dl.report(SMALL, 4, assumptions=given).verdict.problems
     verdict = dl.report(SMALL, 4, assumptions=given, self_test=text).verdict
     assert verdict.ms == (1.5, 1.5) and "worst push does not finish" in verdict.problems[0]
-    assert "your board" in repr(verdict_page(verdict)) and "estimate" in repr(verdict_page(verdict))
+    assert "your board" in repr(page_of(verdict)) and "estimate" in repr(page_of(verdict))
     failed = dl.judge(verdict.measurement, self_test=text.replace(" ok ", " FAILED "))
     assert "self-test failed" in failed.problems[0] and failed.cycles == failed.estimated_cycles
     for stride, words, wrong in [(2, "another export", text), (4, "whole line", text[:-12])]:
@@ -152,3 +158,29 @@ def test_an_interrupted_export_leaves_the_old_or_the_new_one(real, tmp_path, mon
             patch.setattr(os, "replace", interrupted)
             dl.export(second, tmp_path / "old", check=False)
         assert contents(tmp_path / "old") == (new if real else old)
+
+
+def test_two_exports_at_once_leave_one_of_them_whole(tmp_path, monkeypatch):
+    plans, replace = [dl.make_plan(SMALL, stride) for stride in (1, 2)], os.replace
+    wholes = [compiled.generate(plan) for plan in plans]
+    inside, most = set(), []
+
+    def slowly(source, target):
+        inside.add(Path(source).parent)
+        time.sleep(0.02)
+        most.append(sum(folder.exists() for folder in inside.copy()))
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda plan: dl.export(plan, tmp_path, check=False), plans))
+    assert contents(tmp_path) in wholes and max(most) == 1
+
+
+@needs_tflm
+def test_export_refuses_if_the_reference_crashed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "worker.py").write_text("import os; os.abort()")
+    monkeypatch.setattr(tflm, "_WORKER", tmp_path / "worker.py")
+    words = ["export", "watch_pooled", "--stride", "64", "--out", str(tmp_path / "out")]
+    assert cli.main(words) == 2 and "--no-check" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists() and cli.main([*words, "--no-check"]) == 0

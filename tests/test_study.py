@@ -15,17 +15,10 @@ from deltalab.emulate.meter import Meter
 from deltalab.engines import compiled
 from deltalab.engines.compiled import Emulated
 from deltalab.measurement.measure import measure_plan
-from deltalab.measurement.sweep import break_even
 from deltalab.plan.search import MAX_STRIDE
 from deltalab.verify.signals import varied_signal
 
 SMALL = b.build([b.conv(8, 3), b.global_mean(), b.dense(3)], window=12, frame=2)
-
-
-def test_break_even_is_emulated_on_both_sides():
-    limit = dl.measure(SMALL, 5, variant="plain delta").cycles
-    assert break_even(SMALL, lambda _: limit) == 6
-    assert break_even(SMALL, lambda _: 10 * limit) is None
 
 
 def test_pushes_that_only_count_are_timed_once_for_all():
@@ -108,3 +101,11 @@ def test_a_built_cmsis_library_has_parity():
     recorded = dl.recorded_cmsis(dl.shipped()).measurement.cycles
     found = dl.measure_cmsis(dl.shipped(), *paths)
     assert found.parity and found.measurement.cycles == pytest.approx(recorded, rel=0.2)
+
+
+def test_a_squared_difference_is_no_addition():
+    def squared(draft, x):
+        return draft.apply("SQUARED_DIFFERENCE", [x, b.conv(6, 1)(draft, x)], None, (0.1, -128))
+
+    with pytest.raises(dl.Refused, match="squared_difference_1"):
+        Calls(b.build([squared], window=8), upright=False)

@@ -14,7 +14,7 @@ from deltalab.examples import WORKOUT
 from deltalab.model.geometry import geometry_of
 from deltalab.model.ops import Gather, Table
 from deltalab.model.window import run_layers, windows_of
-from deltalab.plan.explain import advice, layer_rows
+from deltalab.plan.explain import layer_rows
 from deltalab.rewrite.unpadding import without_padding
 from deltalab.verify.signals import varied_signal
 
@@ -150,11 +150,3 @@ def test_the_command(tmp_path, capsys):
     for words in ("another function", "30 before and 0 after", "no delay", "Accuracy", "Validate"):
         assert words in said
     assert dl.load(tmp_path / "new.tflite").window == 158
-
-
-def test_the_advice_gives_the_command_and_the_saving():
-    model = dl.shipped("watch_same")
-    (sentence,) = [each for each in advice(dl.make_plan(model)) if "deltalab unpad" in each]
-    saving = int(sentence.partition("about ")[2].split()[0].replace(",", ""))
-    old, new = dl.unpad(model).costs
-    assert saving == pytest.approx(old.cycles - new.cycles, rel=0.15)

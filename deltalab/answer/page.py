@@ -3,9 +3,8 @@
 import html
 import numbers
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 _TIGHT = "margin:6px 0;line-height:1.35"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
@@ -17,17 +16,15 @@ def cell(value: object) -> str:
     if isinstance(value, numbers.Integral):
         return f"{int(value):,}"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}" if value else "0"
+        if abs(value) >= 99.95 or not value:
+            return f"{value:,.0f}"
+        return f"{value:#.3g}" if abs(value) >= 0.001 else f"{value:.5f}"
     return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
 
 
 class Shown:
     def _repr_html_(self) -> str:
         raise NotImplementedError
-
-    def still(self) -> dict[str, str]:
-        """What a saved notebook keeps of it."""
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +36,7 @@ class Table(Shown):
         """The cells with their headers, and for each column whether it is set to the right."""
         grid = [[cell(value) for value in row] for row in (self.headers, *self.rows)]
         columns = zip(*grid[1:], strict=True) if self.rows else [()] * len(self.headers)
-        return grid, [all(text[:1].isdigit() or not text for text in own) for own in columns]
+        return grid, [any(text[:1].isdigit() for text in own) for own in columns]
 
     def __repr__(self) -> str:
         grid, right = self._grid()
@@ -66,15 +63,10 @@ class Page(Shown):
     """Paragraphs and tables, one after the other."""
 
     def __init__(self, *parts: str | Shown) -> None:
-        self.parts = [cell(part) if isinstance(part, str) else part for part in parts]
+        self.parts = [cell(part) if isinstance(part, str) else part for part in parts if part]
 
-    def reworded(self, change: Callable[[str], str]) -> Self:
-        def changed(part: str | Shown) -> str | Shown:
-            if isinstance(part, Page):
-                return part.reworded(change)
-            return change(part) if isinstance(part, str) else part
-
-        return type(self)(*map(changed, self.parts))
+    def __bool__(self) -> bool:
+        return bool(self.parts)
 
     def __repr__(self) -> str:
         text = "\n".join(part if isinstance(part, str) else f"\n{part!r}\n" for part in self.parts)
@@ -105,6 +97,17 @@ class Problem(_Boxed):
     colour = "#D55E00"
 
 
-def span(values: Iterable[float], unit: str = "") -> str:
+class Folded(Page):
+    """Closed until it is clicked, and left out of plain text."""
+
+    def __repr__(self) -> str:
+        return ""
+
+    def _repr_html_(self) -> str:
+        summary = '<summary style="cursor:pointer">Details</summary>'
+        return f"<details>{summary}{super()._repr_html_()}</details>"
+
+
+def span(values: Iterable[float]) -> str:
     low, high = (cell(float(value)) for value in sorted(values))
-    return (low if low == high else f"{low} to {high}") + unit
+    return low if low == high else f"{low} to {high}"

@@ -1,123 +1,231 @@
-"""A report as a page: the answer first, and then the evidence."""
+"""Each of deltalab's values as a page, for a terminal and for a notebook."""
 
-from deltalab.answer import tables
-from deltalab.answer.answer import WORTHWHILE, Answer, per_window
-from deltalab.answer.page import Good, Page, Problem, Shown, cell
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, replace
+from typing import Any
+
+from deltalab.answer.commands import export_command, step_command
+from deltalab.answer.page import Folded, Good, Page, Problem, Shown, Table, cell, span
 from deltalab.answer.report import Report
-from deltalab.answer.verdict import verdict_page
-from deltalab.plan.explain import advice, main_limit
+from deltalab.answer.steps import Step
+from deltalab.measurement.assumptions import OVER_HEADLINE
+from deltalab.measurement.cmsis import Baseline
+from deltalab.measurement.measure import Measurement
+from deltalab.measurement.verdict import UNTESTED_ERROR, Verdict
+from deltalab.model.graph import Model
+from deltalab.plan.explain import advice, layer_rows
+from deltalab.plan.plan import Plan
+from deltalab.verify.parity import Parity
 
-AUDIO_RATE = 4000  # Hz; no front end gives features this often
-
-
-def _gain(answer: Answer) -> str:
-    own, other, speedup = answer.report.verdict, answer.per_window, answer.speedup
-    time = f"a decision takes {cell(own.cycles / own.device.mhz / 1000)} ms"
-    if not other or not speedup:
-        return f"{time}; a carried state has no per-window form to compare with"
-    faster = f"{cell(speedup)} times as fast as per window"
-    if own.load.worst > 1:
-        return f"{time}, {faster}"
-    life = f"the battery lasts about {cell(own.days)} days"
-    said = f"{time}, {faster}, and {life} instead of {cell(other.days)}"
-    if other.load.worst > 1:
-        said += f". Per window, the CPU {'would' if other.load.best > 1 else 'might'} not keep up"
-    return said
+SCREEN = 25, 100  # lines and columns
 
 
-def _more_ram(answer: Answer) -> list[str]:
-    verdict = answer.report.verdict
-    free = verdict.ram_budget and answer.measure_at(answer.report.plan.stride, None)
-    if not free or free.ram_bytes <= (verdict.ram_budget or 0):
-        return []
-    ratio = verdict.estimated_cycles / answer.cycles(free)
-    if ratio < WORTHWHILE:
-        return []
-    over = free.ram_bytes - verdict.measurement.ram_bytes > verdict.free_ram
-    return [
-        f"With {free.ram_bytes:,} B of RAM{', which is more than the part has free,' * over} it "
-        f"would be {cell(ratio)} times as fast again."
-    ]
+@functools.singledispatch
+def page_of(value: object) -> Shown:
+    return value if isinstance(value, Shown) else Page(*str(value).splitlines())
 
 
-def _weights_in_ram(answer: Answer) -> list[str]:
-    verdict, m = answer.report.verdict, answer.report.measurement
-    waiting = 1 - m.decision.on(verdict.device.flash(0)) / verdict.estimated_cycles
-    if verdict.ram_budget or waiting < 0.15 or verdict.free_ram < 1024:
-        return []
-    return [
-        f"{waiting:.0%} of the time is spent waiting for flash: give a RAM budget, up to the "
-        f"{verdict.free_ram + m.ram_bytes:,} B that are free, and what is left of it holds weights."
-    ]
+def show_in_notebooks(shell: Any) -> None:
+    formatters = shell.display_formatter.formatters
+    for kind in set(page_of.registry) - {object}:
+        formatters["text/html"].for_type(kind, lambda value: page_of(value)._repr_html_())
+        formatters["text/plain"].for_type(kind, lambda value, to, _: to.text(repr(page_of(value))))
 
 
-def _about_rate(report: Report) -> list[str]:
-    model, rate = report.plan.model, report.verdict.assumptions.sample_rate
-    if rate < AUDIO_RATE or model.frame_size == 1:
-        return []
-    return [
-        f"Check the sample rate: at {rate:,g} Hz, the whole window lasts "
-        f"{cell(1000 * model.window / rate)} ms. A sample is one step of {model.frame_size} "
-        "values. For audio features, give the frames in a second, often 50 or 100, and not the "
-        "microphone's rate."
-    ]
-
-
-def headline(answer: Answer) -> Page:
-    """Yes or no, by how much, and what would improve it."""
-    report, verdict, plan = answer.report, answer.report.verdict, answer.report.plan
-    where = (
-        f"{plan.model.name} at stride {plan.stride} on the {verdict.device.name} at "
-        f"{verdict.assumptions.sample_rate:,g} Hz"
-    )
-    if not report.parity.ok:
-        return Problem(f"No. For {where}, the C does not give the model's own bytes: see below.")
-    if answer.yes:
-        word = "Yes, with a queue" if verdict.late_push else "Yes"
-    elif not answer.gains:
-        word = "No, it gains too little over running each window alone"
-    else:
-        word = "No, not with these settings"
-    basis = "The time is your board's, and the rest is" if verdict.timed_on_board else "These are"
-    against = f"; per window is {answer.baseline.name}" if answer.baseline else ""
-    if report.cmsis and "CMSIS" not in against:
-        ratio = answer.cycles(report.cmsis.measurement) / verdict.estimated_cycles
-        against += f". Against CMSIS-NN, recorded, it is {cell(ratio)} times as fast"
-    better = [main_limit(plan), *_more_ram(answer), *_weights_in_ram(answer)]
-    return (Good if answer.yes else Problem)(
-        " ".join([f"{word}. For {where}, {_gain(answer)}.", *verdict.problems]),
-        *_about_rate(report),
-        " ".join(better),
-        f"{basis} estimated from emulated cycles{against}.",
-    )
-
-
-def evidence(answer: Answer, profile: bool = False) -> Page:
-    report, m = answer.report, answer.report.measurement
-    parts: list[str | Shown] = [
-        verdict_page(report.verdict, answer.per_window, summary=False),
-        tables.parity_page(report.parity),
-        Page(repr(report.plan), tables.plan_table(report.plan), *advice(report.plan)),
-        tables.measurement_page(m),
-        f"Compiler: {report.compiler}.",
-    ]
-    if report.cmsis:
-        cycles = report.cmsis.measurement.cycles
-        parts.append(
-            f"CMSIS-NN takes {cycles:,.0f} cycles per window, {cell(cycles / m.cycles)} times as "
-            f"many at zero wait states ({report.cmsis.origin})."
+@page_of.register
+def _model(model: Model) -> Page:
+    rows = [
+        (
+            layer.name,
+            ", ".join(model.layers[read.source].name for read in layer.reads),
+            *(astuple(layer.reads[0])[1:5] if layer.reads else [None] * 4),
+            layer.columns,
+            layer.features,
+            layer.columns * layer.op.macs,
         )
-    if profile:
-        parts += [
-            tables.shares("layer", m.by_layer, 6),
-            tables.shares("instructions", m.by_kind, 6),
-        ]
-        parts += [f"The hottest loop has {len(m.hot_loop)} instructions:", tables.hot_loop(m, 8)]
-    return Page(*parts)
+        for layer in model.layers
+    ]
+    headers = "layer", "reads", "kernel", "step", "dilation", "left pad", "columns", "bytes each"
+    return Page(repr(model), Table((*headers, "MACs per window"), rows), *model.notes)
 
 
-def report_page(report: Report) -> Page:
-    plan, verdict = report.plan, report.verdict
-    settings = verdict.ram_budget, verdict.device, report.toolchain
-    answer = Answer(report, per_window(plan.source, plan.stride, *settings))
-    return Page(headline(answer), evidence(answer))
+@page_of.register
+def _plan(plan: Plan) -> Page:
+    headers = "layer", "columns", "bytes each", "field", "shared", "edge", "whole-window"
+    of_work = "computed", "all its state, B", "MACs per decision", "per window", "kernel"
+    table = Table(headers + of_work, [astuple(row) for row in layer_rows(plan)])
+    return Page(repr(plan), table, *advice(plan))
+
+
+@page_of.register
+def _parity(parity: Parity) -> Page:
+    rows = [(engine, mismatch or "identical") for engine, mismatch in parity.mismatches.items()]
+    first, table = repr(parity).splitlines()[0], Table(("engine", "result"), rows)
+    return Page(first if parity.ok else Problem(first), table, Problem(*parity.warnings))
+
+
+@page_of.register
+def _measurement(m: Measurement) -> Page:
+    headers = "cycles per decision", "instructions", "cycles per MAC", "worst push", "RAM B"
+    row = m.cycles, m.instructions, m.per_mac, m.worst_push, m.ram_bytes
+    table = Table((*headers, "of which stack", "flash B"), [(*row, m.stack_bytes, m.flash_bytes)])
+    return Page(f"Emulated on a Cortex-{m.core} at zero wait states.", table)
+
+
+@page_of.register
+def _baseline(baseline: Baseline) -> Page:
+    return Page(
+        f"CMSIS-NN on one window ({baseline.origin}): "
+        f"{'parity' if baseline.parity else 'NO PARITY'} against {baseline.parity_against}.",
+        page_of(baseline.measurement),
+        _shares("layer", baseline.measurement.by_layer, 16),
+    )
+
+
+def _shares(what: str, cycles: Mapping[str, float], most: int) -> Table:
+    entries, total = list(cycles.items()), sum(cycles.values())
+    if len(entries) > most:
+        entries[most - 1 :] = [("others", sum(own for _, own in entries[most - 1 :]))]
+    rows = [(name, round(own), f"{own / total:.0%}") for name, own in entries]
+    return Table((what, "cycles", "share"), rows)
+
+
+def profile(m: Measurement) -> Page:
+    rows = [(f"{at:#010x}", text, cycles) for at, text, cycles in m.hot_loop[:8]]
+    return Page(
+        _shares("layer", m.by_layer, 6),
+        _shares("instructions", m.by_kind, 6),
+        f"The hottest loop has {len(m.hot_loop)} instructions:",
+        Table(("address", "instruction", "cycles"), rows),
+    )
+
+
+@page_of.register
+def _verdict(verdict: Verdict) -> Page:
+    figures = _figures(verdict, "estimate", {})
+    about = _about_time(verdict), _about_energy(verdict)
+    return Page(f"This plan, {_where(verdict)}:", figures, Problem(*verdict.problems), *about)
+
+
+def _where(verdict: Verdict) -> str:
+    rate = f" at {verdict.assumptions.sample_rate:,g} Hz" if verdict.rate_known else ""
+    return f"estimated for the {verdict.device.name} ({verdict.device.mhz:g} MHz){rate}"
+
+
+def _figures(own: Verdict, name: str, rivals: Mapping[str, Verdict]) -> Table:
+    def row(verdict: Verdict) -> list[object]:
+        times = verdict.in_ms(verdict.cycles), verdict.in_ms(verdict.worst_push)
+        sizes = verdict.ram_bytes, verdict.measurement.flash_bytes
+        if not own.rate_known:
+            return [*times, *sizes]
+        life = span(verdict.battery_days) if verdict.load.best <= 1 else "too slow"
+        return [*times, *sizes, f"{cell(50 * sum(verdict.load))}%", life]
+
+    rows = {name: replace(own, board=None), **rivals}
+    if own.timed_on_board:
+        rows = {"your board": own, **rows}
+    headers = ["", "ms per decision", "worst push", "RAM B", "flash B"]
+    if own.rate_known:
+        headers += ["CPU load", "battery days"]
+    return Table(headers, [(name, *row(verdict)) for name, verdict in rows.items()])
+
+
+def _about_time(verdict: Verdict) -> str:
+    device, tested = verdict.device, verdict.device.target.error
+    said = [
+        f"The estimate of {verdict.estimated_cycles:,.0f} cycles is "
+        f"{verdict.measurement.cycles:,.0f} emulated, plus stalls, plus "
+        f"{verdict.assumptions.wait_states} for each miss in flash, with the caches on.",
+        f"On published firmware for an {device.core} part, it came within {tested:.0%} of silicon."
+        if tested
+        else f"It was never tested on an {device.core}, so {UNTESTED_ERROR:.0%} is allowed for.",
+    ]
+    stated = device.flash_line_bytes, device.data_cache_bytes, device.code_cache_bytes
+    if "wait_states" in verdict.guessed or None in stated:
+        said.append("This part's flash is partly assumed, so the error may be larger.")
+    if board := verdict.timed_on_board:
+        said.append(f"Your board counted {board.cycles:,}, and the verdict uses that.")
+        if board.cycles > 1.25 * verdict.estimated_cycles:
+            said.append("Check that it was built with -O2 for this core, and that caches are on.")
+    elif verdict.board and verdict.board.ok:
+        said.append("The self-test passed on your board, but no clock ran there.")
+    return " ".join(said)
+
+
+def _about_energy(verdict: Verdict) -> str:
+    device, a, given = verdict.device, verdict.assumptions, verdict.given
+    if not verdict.rate_known:
+        return "Without a sample rate there is no estimate of load or energy."
+    if given.low_ua_per_mhz or given.high_ua_per_mhz:
+        origin = "as you set it"
+    elif device.measured_by:
+        origin = f"as measured during inference by {device.measured_by}"
+    elif device.high_ua_per_mhz:
+        origin = "a guess from the data sheet"
+    elif device.run_ua_per_mhz:
+        origin = f"a guess from the data sheet's headline to {OVER_HEADLINE:g} times that"
+    else:
+        origin = "a guess from another part, since this one gives no current"
+    supply = f"{a.volts:g} V with DC/DC" if device.dc_dc else f"{a.volts:g} V"
+    sleep = (
+        f"{a.sleep_ua:g} µA (a guess)" if "sleep_ua" in verdict.guessed else f"{a.sleep_ua:g} µA"
+    )
+    return (
+        f"A decision takes {span(verdict.microjoules)} µJ. Running draws {a.low_ua_per_mhz:.3g} to "
+        f"{a.high_ua_per_mhz:.3g} µA/MHz at {supply}, {origin}. Sleep draws {sleep}, and the "
+        f"battery holds {a.battery_mah:g} mAh without self-discharge. {a.caveat}"
+    )
+
+
+def _steps(steps: Sequence[Step], source: Sequence[str]) -> list[str]:
+    lines = []
+    for number, step in enumerate(steps, 1):
+        ms, left = step.verdict.in_ms(step.verdict.cycles), step.verdict.obstacles
+        gain = f"{cell(ms)} ms, {cell(step.gain)} times as fast"
+        lines.append(" ".join([f"{number}. {step.about}: {gain}.", *left[:1]]))
+        how = step_command(step, source) if source else ", ".join(map(str, step.changes))
+        lines.append(f"   {how}")
+    return ["Next steps, each emulated:", *lines] if lines else []
+
+
+def answer(report: Report, source: Sequence[str] = ()) -> Page:
+    """One screen. With `source`, the words that name the model, it gives commands."""
+    case, verdict, parity = report.case, report.verdict, report.parity
+    budget = f" within {case.ram_budget:,} B" if case.ram_budget else ""
+    top = (Good if report.yes else Problem)(
+        report.headline, f"{case.model.name} at stride {case.stride}{budget}, {_where(verdict)}:"
+    )
+    said = [*report.reasons, *parity.warnings]
+    said[len(verdict.problems) : len(verdict.problems)] = case.model.notes
+    end = _steps(report.next_steps, source)
+    if parity.ok:
+        end.insert(0, repr(parity).splitlines()[0])
+    fits = not case.device or min(verdict.free_ram, verdict.free_flash) >= 0
+    if source and parity.ok and fits:
+        end.append(f"For its C: {export_command(case, source)}")
+    figures, (height, width) = _figures(verdict, "delta", report.rivals), SCREEN
+    for count in range(len(said), -1, -1):
+        more = [f"The details have {len(said) - count} more remarks."] if count < len(said) else []
+        page = Page(top, figures, *said[:count], *more, *end)
+        if sum(1 + len(line[1:]) // width for line in repr(page).splitlines()) <= height:
+            break
+    return page
+
+
+def details(report: Report) -> Page:
+    verdict, cmsis = report.verdict, report.cmsis
+    return Page(
+        *(reason for reason in report.reasons if reason not in advice(report.plan)),
+        _about_time(verdict),
+        _about_energy(verdict),
+        "Per window is deltalab's own tuned kernels on each window alone, emulated alike.",
+        *map(page_of, (report.parity, report.plan, report.measurement)),
+        f"Compiler: {report.compiler}.",
+        f"CMSIS-NN takes {cmsis.measurement.cycles:,.0f} cycles ({cmsis.origin})." if cmsis else "",
+    )
+
+
+@page_of.register
+def _report(report: Report) -> Page:
+    return Page(answer(report), Folded(details(report)))

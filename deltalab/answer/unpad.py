@@ -7,7 +7,8 @@ import numpy as np
 
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused, Setting
-from deltalab.measurement.measure import Measurement, measure
+from deltalab.measurement.case import measure
+from deltalab.measurement.measure import Measurement
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of

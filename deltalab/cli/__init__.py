@@ -1,12 +1,14 @@
 """The command line. Exit status: 0, 1 for broken parity, 2 for input that is refused.
 
-Running out of memory or disk is 2 as well, a bug is 3, and Ctrl-C is 130.
+Running out of memory or disk is 2 as well, a bug is 3, Ctrl-C is 130, and SIGTERM 143.
 """
 
 import argparse
 import contextlib
 import io
+import mmap
 import os
+import signal
 import sys
 import traceback
 import warnings
@@ -15,9 +17,11 @@ from pathlib import Path
 from typing import NoReturn
 
 import deltalab as dl
+from deltalab.answer.commands import as_flag
 from deltalab.cli import planned, recorded
 from deltalab.cli.lab import open_lab
-from deltalab.cli.options import as_flag, command
+from deltalab.cli.options import command
+from deltalab.interrupts import terminate
 from deltalab.verify.export import NoParity
 
 
@@ -42,7 +46,8 @@ def _dispatch(words: list[str]) -> int:
         open_lab(Path(words[1] if named else "deltalab-notebooks"), words[1 + named :])
         return 0
     arguments = _parser().parse_args(words)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), contextlib.ExitStack() as undo:
+        undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
         return arguments.run(arguments)
 
@@ -53,6 +58,15 @@ def _drop_unwritten_output() -> None:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _lacks_memory() -> bool:
+    """Threads, libraries and the emulator each fail in their own way, so ask the system."""
+    try:
+        mmap.mmap(-1, 2**28).close()
+    except OSError:
+        return True
+    return False
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,8 +85,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         status, said = 2, "Out of memory: use a shorter window, fewer channels or less data."
     except OSError as error:
         status, said = 2, f"The system stopped the command: {error}."
-    except Exception:
+    except Exception as error:
         status, said = 3, f"This is a bug in deltalab.\n{traceback.format_exc().rstrip()}"
+        if _lacks_memory():
+            status, said = 2, f"Out of memory or address space ({error})."
     _drop_unwritten_output()
     if said:
         with contextlib.suppress(OSError):  # standard error may be on the full disk too

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from deltalab import limits
 from deltalab.assets import NOTEBOOKS
@@ -27,6 +28,14 @@ def copy_notebooks(folder: Path) -> list[str]:
     return kept
 
 
+def without_controls(model: dict[str, Any], **_: object) -> None:
+    """Before Jupyter saves a notebook. Without their kernel, controls would show as errors."""
+    cells = model["content"].get("cells", []) if model.get("type") == "notebook" else []
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        if output.get("metadata", {}).get("deltalab_controls"):
+            output["data"].pop("application/vnd.jupyter.widget-view+json", None)
+
+
 def open_lab(folder: Path, options: Sequence[str]) -> None:
     if kept := copy_notebooks(folder):
         print(
@@ -40,6 +49,7 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
         "LabApp.default_url": f"/lab/tree/{min(NOTEBOOKS.glob('*.ipynb')).name}",
         "ServerApp.tornado_settings": {"websocket_max_message_size": limits.MESSAGE_BYTES},
         "ServerApp.max_buffer_size": limits.MESSAGE_BYTES,
+        "ContentsManager.pre_save_hook": f"{__name__}.{without_controls.__name__}",
     }
     opening = [
         f"--{name}={value}"

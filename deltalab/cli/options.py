@@ -1,7 +1,6 @@
 """The options that several commands share, and a setting as the command line spells it."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,22 +8,10 @@ from typing import Any
 
 import deltalab as dl
 from deltalab import typed
-from deltalab.errors import Command, Setting
 from deltalab.examples import path_of
 
 Arguments = argparse.Namespace
 Add = Callable[..., Any]  # adds an argument to one command
-_COMMANDS = {"convert": "deltalab convert FILE --calibrate RECORDING --out NEW.tflite"}
-
-
-def as_flag(setting: Setting) -> str:
-    name, value = setting.name.replace("_", "-"), setting.value
-    if isinstance(setting, Command):
-        return _COMMANDS.get(name, f"deltalab {name}")
-    if value is None or isinstance(value, bool):
-        return f"--no-{name}" if value is False else f"--{name}"
-    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    return f"--{name} {shlex.quote(text)}"
 
 
 def command(commands: Any, name: str, run: Callable[[Arguments], int] | None, about: str) -> Add:

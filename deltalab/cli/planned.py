@@ -6,16 +6,14 @@ from dataclasses import asdict
 from typing import Any
 
 import deltalab as dl
-from deltalab import typed
-from deltalab.answer import tables
-from deltalab.answer.answer import Answer, start_per_window
-from deltalab.answer.page import Page
-from deltalab.answer.pages import evidence, headline
+from deltalab.answer import pages
+from deltalab.answer.page import Page, Table
 from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
 from deltalab.cores import TARGETS
-from deltalab.cores.devices import DEFAULT_DEVICE, device_named
+from deltalab.cores.devices import DEFAULT_DEVICE
 from deltalab.emulate.toolchain import COMPILERS
-from deltalab.measurement.benchmark import benchmark
+from deltalab.measurement.case import Case, in_parallel
+from deltalab.typed import number, size
 
 
 def add_commands(commands: Any) -> None:
@@ -23,12 +21,14 @@ def add_commands(commands: Any) -> None:
     export = command(commands, "export", _export, "write C for your firmware")
     bench = command(commands, "bench", _bench, "cycles, RAM, flash and speedup, for several models")
     cmsis = command(commands, "cmsis", _cmsis, "measure your own CMSIS-NN library on a model")
-    add_plan(report)
-    add_plan(export)
+    for add in (report, export):
+        add_plan(add)
+        add("--device", metavar="PART", help=f"to fit; otherwise figures are a {DEFAULT_DEVICE}'s")
     add_model(cmsis)
     bench("models", nargs="*", default=dl.SHIPPED, help="default: the shipped models")
     add_layout(bench)
-    bench("--ram-budget", type=typed.size, metavar="BYTES", help="for state, scratch and stack")
+    bench("--stride", type=int, action="append", metavar="N", help="default: 1, 8 and the window")
+    bench("--ram-budget", type=size, metavar="BYTES", help="for state, scratch and stack")
     for add in (report, bench):
         add("--compiler", choices=COMPILERS, default="clang", help="gcc is arm-none-eabi-gcc")
     for add in (report, cmsis):
@@ -38,72 +38,75 @@ def add_commands(commands: Any) -> None:
         add("--library", required=add is cmsis, metavar="FILE", help="CMSIS-NN, built as a .a")
         add("--include", required=add is cmsis, metavar="DIR", help="its Include folder")
         add("--flags", type=shlex.split, default=[], help="for GCC, as in --flags=-mfloat-abi=hard")
+    report("--details", action="store_true", help="add the evidence")
     report("--profile", action="store_true", help="add the costliest layers and the hottest loop")
-    for add in (report, export):
-        add("--device", default=DEFAULT_DEVICE, help=f"to plan for (default: {DEFAULT_DEVICE})")
     report("--self-test", metavar="LINE", help="what this plan's self-test gave on your board")
-    report("--sample-rate", type=float, default=50, metavar="HZ", help="of frames; default: 50")
-    report(
-        "--reserved-ram", type=typed.size, default=0, metavar="BYTES", help="for the application"
-    )
-    report(
-        "--reserved-flash", type=typed.size, default=0, metavar="BYTES", help="for the application"
-    )
+    report("--sample-rate", type=float, metavar="HZ", help="of frames; default: the model's own")
+    report("--frame-cycles", type=number, default=0, metavar="N", help="a sample's front end")
+    report("--sensor-ua", type=number, default=0, metavar="N", help="the sensor's current")
+    for memory in ("--reserved-ram", "--reserved-flash"):
+        report(memory, type=size, default=0, metavar="BYTES", help="for the application")
     export("--out", required=True, metavar="DIR")
     export("--name", default="model", help="the prefix of files and symbols")
     export("--self-test", action="store_true", help="add a test to run on your board")
     export("--no-check", action="store_true", help="skip the check of parity")
-    bench("--stride", type=int, action="append", metavar="N", help="default: 1, 8 and the window")
-
-
-def _plan(a: Arguments) -> dl.Plan:
-    target = device_named(a.device).core
-    return dl.make_plan(model_of(a, a.model), a.stride, a.ram_budget, target=target)
-
-
-def _export_command(a: Arguments) -> str:
-    words = ["deltalab", "export", a.model, *["--carry-state"] * a.carry_state]
-    for option in ("stride", "ram_budget", "device", "time_axis", "frame_size"):
-        if (value := getattr(a, option)) is not None:
-            words += [f"--{option.replace('_', '-')}", str(value)]
-    return shlex.join([*words, "--out", "DIR"])
 
 
 def _report(a: Arguments) -> int:
-    assumptions = dl.Assumptions(a.sample_rate, a.reserved_ram, a.reserved_flash)
-    model, device = model_of(a, a.model), device_named(a.device)
-    request = model, a.stride, a.ram_budget, device
-    baseline = None if a.json else start_per_window(*request, a.compiler)
-    found = dl.report(*request, assumptions, a.compiler, self_test=a.self_test)
-    if baseline is None:
-        print(json.dumps(found.as_dict(), indent=2))
+    outside = {"frame_cycles": a.frame_cycles, "sensor_ua": a.sensor_ua}
+    given = dl.Assumptions(a.sample_rate, a.reserved_ram, a.reserved_flash, **outside)
+    question = model_of(a, a.model), a.stride, a.ram_budget, a.device, given, a.compiler
+    found, source = dl.report(*question, self_test=a.self_test), [a.model]
+    for flag, value in (("--time-axis", a.time_axis), ("--frame-size", a.frame_size)):
+        source += [] if value is None else [flag, str(value)]
+    if a.json:
+        print(json.dumps(found.as_dict(source), indent=2))
     else:
-        answer = Answer(found, baseline.result())
-        export = [f"For its C: {_export_command(a)}"] * found.parity.ok
-        print(Page(headline(answer), *export, evidence(answer, a.profile)))
+        evidence = pages.details(found) if a.details else ""
+        profile = pages.profile(found.measurement) if a.profile else ""
+        print(Page(pages.answer(found, source), evidence, profile))
     return int(not found.parity.ok)
 
 
 def _export(a: Arguments) -> int:
-    plan = _plan(a)
+    plan = Case(model_of(a, a.model), a.stride, a.ram_budget, a.device).plan
     print(repr(plan), *dl.export(plan, a.out, a.name, a.self_test, not a.no_check), sep="\n")
     say(*plan.model.notes)
     return 0
 
 
 def _bench(a: Arguments) -> int:
-    def cmsis(model: dl.Model, core: str) -> dl.Baseline | None:
+    def cmsis(model: dl.Model) -> dl.Baseline | None:
         if a.library or a.include:
-            return dl.measure_cmsis(model, a.library or "", a.include or "", core, a.flags)
-        return dl.recorded_cmsis(model, core)
+            return dl.measure_cmsis(model, a.library or "", a.include or "", a.core, a.flags)
+        return dl.recorded_cmsis(model, a.core)
+
+    def row(case: Case) -> tuple[Any, ...]:
+        exact = dl.check_parity(case.plan, compiler=a.compiler, quick=True).ok
+        m, window = case.measurement, case.per_window.measurement.cycles
+        cycles, name = window, "per window"
+        if found := baselines[case.model]:
+            cycles, name = found.measurement.cycles, f"CMSIS-NN, {found.origin.partition(':')[0]}"
+            name += "" if found.parity else ", NO PARITY"
+        own = m.cycles, m.per_mac, m.worst_push, m.ram_bytes, m.flash_bytes
+        gains = cycles / m.cycles, window / m.cycles, cycles / window
+        return case.model.name, case.stride, exact, *own, *gains, cycles, name
 
     models = [model_of(a, path) for path in a.models]
-    results = benchmark(models, a.stride, a.ram_budget, a.core, a.compiler, cmsis)
-    print(tables.benchmark_page(results))
-    return int(not all(result.parity for result in results))
+    baselines = dict(zip(models, in_parallel(cmsis, models), strict=True))
+    cases = [
+        Case(model, stride, a.ram_budget, compiler=a.compiler, core=a.core)
+        for model in models
+        for stride in a.stride or (1, 8, model.window)
+    ]
+    rows = in_parallel(row, cases, progress=True)
+    headers = "model", "stride", "parity", "cycles", "per MAC", "worst push", "RAM B", "flash B"
+    split = "speedup", "= reuse", "x kernels", "baseline cycles", "baseline"
+    print(Page(f"Emulated on a Cortex-{a.core} at zero wait states.", Table(headers + split, rows)))
+    return int(not all(exact for _, _, exact, *_ in rows))
 
 
 def _cmsis(a: Arguments) -> int:
     found = dl.measure_cmsis(model_of(a, a.model), a.library, a.include, a.core, a.flags)
-    print(json.dumps(asdict(found), indent=2) if a.json else tables.baseline_page(found))
+    print(json.dumps(asdict(found), indent=2) if a.json else pages.page_of(found))
     return int(not found.parity)

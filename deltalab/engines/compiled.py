@@ -6,6 +6,7 @@ import functools
 import struct
 import threading
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,12 +29,19 @@ def runaway_limit(model: Model) -> int:
     return 10**7 + 200 * work_of(model)
 
 
-def logits_offset(plan: Plan, pushed: int) -> int:
-    """Where in the state the last column of logits is, after a push that decides."""
-    layer = plan.model.logits
-    assert layer is not None
-    last = np.array(plan.model.layers[layer].columns - 1)
-    return int(plan.starts(layer, (pushed - 1) // plan.period, last))
+class Witness(NamedTuple):
+    """An inner column that is still in the state after a decision."""
+
+    layer: int
+    column: int
+
+    @classmethod
+    def logits(cls, plan: Plan) -> "Witness | None":
+        layer = plan.model.logits
+        return None if layer is None else cls(layer, plan.model.layers[layer].columns - 1)
+
+    def offset(self, plan: Plan, pushed: int) -> int:
+        return int(plan.starts(self.layer, (pushed - 1) // plan.period, np.array(self.column)))
 
 
 @contextlib.contextmanager
@@ -70,12 +78,19 @@ class Emulated:
         self.state, self._job = machine.symbols["model_instance"], machine.allocate(bytes(20))
         self.frame = machine.allocate(bytes(AT_ONCE * plan.model.frame_size + 8)) + 1
         self.output = machine.allocate(bytes(plan.model.output_size + 8)) + 1
-        self.limit = runaway_limit(plan.model)
+        self.limit, self.witness = runaway_limit(plan.model), Witness.logits(plan)
 
     @generated_code()
     def start(self) -> None:
         self.machine.call("model_init", self.state)
         self._pushed, self._outputs, self._logits = 0, list[bytes](), list[bytes]()
+
+    def skip(self, decisions: int) -> None:
+        """The next so many are not made, and their samples only feed the rings."""
+        wait = self.state + self.plan.offset_of("wait")
+        (periods,) = struct.unpack("<I", self.machine.read(wait, 4))
+        periods += decisions * self.plan.stride // self.plan.period
+        self.machine.write(wait, struct.pack("<I", periods))
 
     @generated_code()
     def push(self, frames: np.ndarray, times: int = 1) -> None:
@@ -100,9 +115,9 @@ class Emulated:
     def _keep_decision(self) -> None:
         model = self.plan.model
         self._outputs.append(self.machine.read(self.output, model.output_size))
-        if model.logits is not None:
-            at = self.state + logits_offset(self.plan, self._pushed)
-            self._logits.append(self.machine.read(at, model.layers[model.logits].features))
+        if self.witness:
+            at = self.state + self.witness.offset(self.plan, self._pushed)
+            self._logits.append(self.machine.read(at, model.layers[self.witness.layer].features))
 
     @generated_code()
     def traced_push(self, frame: np.ndarray) -> Trace:
@@ -114,13 +129,10 @@ class Emulated:
 
         After each window come `gap` further samples, which the signal leaves out.
         """
-        plan, window, step = self.plan, self.plan.model.window, self.plan.stride - gap
-        wait, done, last = self.state + plan.offset_of("wait"), 0, -1
+        window, step, done, last = self.plan.model.window, self.plan.stride - gap, 0, -1
         self.start()
         for decision in range((len(signal) - window) // step + 1) if only is None else sorted(only):
-            (periods,) = struct.unpack("<I", self.machine.read(wait, 4))
-            periods += (decision - last - 1) * plan.stride // plan.period
-            self.machine.write(wait, struct.pack("<I", periods))
+            self.skip(decision - last - 1)
             end = window + decision * step
             for first in range(done, end, window if gap else end):
                 if gap and first:

@@ -12,7 +12,7 @@ from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source, read_file, unpack
 from deltalab.lower import quirks
 from deltalab.lower.ends import ARG_MAX_NOTE, core_of, outputs_of
-from deltalab.lower.layout import time_in
+from deltalab.lower.layout import settled, time_in
 from deltalab.lower.screening import is_int8, screen_graph
 from deltalab.lower.walk import Walk
 from deltalab.model.graph import Model, Origin
@@ -56,7 +56,7 @@ def load(
     views = walk.run()
     disagreements, obstacle = quirks.disagreements(graph, walk.misshapen)
     origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle)
-    notes += disagreements + about_time
+    notes += disagreements
     if graph.metadata.loss:
         notes.append(graph.metadata.loss)
     frame = math.prod(shape) // shape[axis]
@@ -72,7 +72,10 @@ def load(
         walk.network.finish(joined),
         _for_layout(graph, frame, frame_size is not None),
     )
-    return Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
+    model = Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
+    if not about_time or metadata.channels or ranges:
+        return model
+    return settled(model, graph, about_time[0], lambda other: load(source, other, name=name))
 
 
 def _for_layout(graph: Graph, frame: int, regrouped: bool) -> Metadata:

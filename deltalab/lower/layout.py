@@ -1,10 +1,16 @@
 """Finds which of the input's axes is time."""
 
+import contextlib
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 from deltalab import limits
-from deltalab.errors import Refused, whole_number
+from deltalab.errors import Refused, Setting, whole_number
 from deltalab.formats.flatfile import Graph
+from deltalab.model.geometry import geometry_of
+from deltalab.model.graph import Model
+from deltalab.model.ops import Weighted
 
 _RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE", "QUANTIZE")
 
@@ -25,14 +31,14 @@ def _is_one_step(graph: Graph, size: int) -> bool:
 def _about_time(own: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
     """`own` is the input's shape, and `shape` its form after the leading reshapes."""
     size, window = math.prod(shape), shape[axis]
-    counted = own if len(_long_axes(own)) > 1 else shape  # what --time-axis refers to
+    counted = own if len(_long_axes(own)) > 1 else shape  # what a time axis refers to
     others = [
-        f"--time-axis {other} gives {counted[other]} samples of {size // counted[other]}"
+        f"a time axis of {other} gives {counted[other]} samples of {size // counted[other]}"
         for other in _long_axes(counted)
         if (other != axis if counted == shape else counted[other] != window)
     ]
     if not others:
-        others = [f"--frame-size N gives samples of N values, and {size} a single sample"]
+        others = [f"a frame size of N gives samples of N values, and {size} a single sample"]
     form = list(shape) if shape == own else f"{list(own)} as {list(shape)}"
     if counted != shape and counted[first := _long_axes(counted)[0]] == window:
         form, axis = list(own), first
@@ -83,6 +89,42 @@ def time_in(
     if shape[axis] > limits.WINDOW:
         raise Refused(
             f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "
-            "shorter one, or give --frame-size if a sample has several values."
+            "shorter one or, if a sample has several values, give ",
+            *(Setting("frame_size"), "."),
         )
     return shape, axis, notes
+
+
+def _sharable(model: Model) -> float:
+    """The share of a window's MACs that lie in columns which another window has too."""
+    pairs = zip(model.layers, geometry_of(model), strict=True)
+    macs = sum(x.op.macs * len(found.shared) for x, found in pairs if len(found.shared) > 1)
+    return macs / max(1, model.macs)
+
+
+def settled(model: Model, graph: Graph, note: str, along: Callable[[int], Model]) -> Model:
+    """For a model whose time axis was assumed: another if that shares and this does not.
+
+    Otherwise it gets the `note`, unless its layers leave no doubt.
+    """
+    sharable = _sharable(model)
+    shape = graph.tensors[graph.inputs[0]].shape
+    axes = _long_axes(shape if len(_long_axes(shape)) > 1 else model.origin.input_shape)
+    for axis in axes if model.macs and not sharable else ():
+        with contextlib.suppress(Refused):
+            if _sharable(other := along(axis)) >= 0.5 and not _is_image(other):
+                said = (
+                    f"Time is taken along axis {axis}, as {other.window} samples of "
+                    f"{other.frame_size}, since as {model.window} of {model.frame_size} the model "
+                    "shares nothing."
+                )
+                origin = replace(other.origin, turned=True)
+                return replace(other, origin=origin, notes=(said, *other.notes))
+    if sharable and not _is_image(model):
+        return model
+    return replace(model, notes=(*model.notes, note))
+
+
+def _is_image(model: Model) -> bool:
+    """Whether its kernels slide along a second axis too, so that either may be time."""
+    return any(isinstance(x.op, Weighted) and x.op.across.out_width > 1 for x in model.layers)

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.model.fixedpoint import Scale
 
 _DILATION = (
     "This export does dilation with SPACE_TO_BATCH_ND and an open batch size, which "
@@ -17,6 +20,16 @@ _RESCALES = (
     "has an output scale or zero point other than its input's. LiteRT rescales; tflite-micro "
     "only clamps the bytes, and so does deltalab."
 )
+_MULTIPLIES = (
+    "has one weight scale, which tflite-micro of August 2026 multiplies in float32. Parity is "
+    "with October's, and older ones can differ by a step, rarely."
+)
+_ALWAYS = {
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": "keeps its state between calls in tflite-micro's reference "
+    "kernel. Parity is against a reset before each window.",
+    "TRANSPOSE_CONV": "is computed wrongly by some releases of CMSIS-NN (its issue 230). Parity is "
+    "against the reference kernel.",
+}
 
 
 def with_signed_ends(graph: Graph) -> Graph:
@@ -42,10 +55,17 @@ def disagreements(graph: Graph, misshapen: list[str]) -> tuple[list[str], str | 
 
 
 def _quirk(graph: Graph, op: Operator) -> str | None:
-    if op.kind not in ("DEPTHWISE_CONV_2D", "RELU6"):
-        return None
+    if op.kind not in ("DEPTHWISE_CONV_2D", "RELU6", "FULLY_CONNECTED"):
+        return _ALWAYS.get(op.kind)
     source, *constants = (graph.tensors[at] for at in op.inputs)
     target = graph.tensors[op.outputs[0]]
+    if op.kind == "FULLY_CONNECTED":
+        if len(constants[0].scales) > 1:
+            return None
+        scales = source.scale, constants[0].scale
+        products = [float(scales[0]) * float(scales[1]), float(scales[0] * scales[1])]
+        factors = Scale.of(np.divide(products, float(target.scale)))
+        return _MULTIPLIES if len({*factors.multiplier}) > 1 else None
     if op.kind == "RELU6":
         alike = source.type != "int8" or source.quantisation == target.quantisation
         return None if alike else _RESCALES

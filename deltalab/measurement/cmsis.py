@@ -77,7 +77,7 @@ def _run(
     machine.write(state + calls.offsets[0], windows[0].tobytes())
     meter = Meter(machine, {layer.name: layer.name for layer in model.layers})
     meter.add(machine.trace("model_push", *arguments, limit=limit))
-    found = read_out(meter, model.window, model.macs, 1)
+    found = read_out(meter, model, model.window, model.macs, 1)
     return exact, replace(found, static_ram_bytes=found.static_ram_bytes + size)
 
 
@@ -91,5 +91,8 @@ def recorded_cmsis(model: Model, core: str = "M4") -> Baseline | None:
     for record in _records():
         if (record["sha256"], record["measurement"]["core"]) == (model.digest, core):
             origin = "recorded: commit {commit}, {compiler}, {flags}".format(**record)
-            return Baseline(from_json(record["measurement"]), True, "tflite-micro", origin)
+            figures = replace(
+                from_json(record["measurement"]), sample_rate=model.metadata.sample_rate
+            )
+            return Baseline(figures, True, "tflite-micro", origin)
     return None

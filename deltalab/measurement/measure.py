@@ -1,21 +1,20 @@
 """Cycles, RAM and flash of a plan's C, from the emulator."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from deltalab.codegen.layers import step_name
-from deltalab.cores import Target, target_of
+from deltalab.cores import Target
+from deltalab.cores.devices import Device
 from deltalab.cores.flash import Misses
-from deltalab.emulate import toolchain
 from deltalab.emulate.meter import Line, Meter, Work
-from deltalab.engines.compiled import Emulated
-from deltalab.errors import Refused
-from deltalab.measurement.cache import cached
+from deltalab.engines.compiled import Emulated, generated_code
+from deltalab.errors import Refused, Setting
 from deltalab.model.graph import Model
 from deltalab.plan.cost import SCHEDULE
-from deltalab.plan.plan import Plan, Variant
-from deltalab.plan.search import make_plan
+from deltalab.plan.plan import Plan
+from deltalab.verify.board import code_of
 from deltalab.verify.signals import gap_of, varied_signal
 
 _TIMED_MACS = 100_000  # short decisions are averaged, since softmax's time depends on the data
@@ -41,6 +40,16 @@ class Measurement:
     hot_loop: list[Line]
     misses: Misses = field(repr=False)
     slowest: Work = field(repr=False)  # the worst push
+    # What a verdict needs to know of the model and the plan.
+    frame_size: int = 0
+    output_size: int = 0
+    sample_rate: float | None = None
+    code: str = field(default="", repr=False)  # a digest of the C
+    device: Device | None = field(default=None, repr=False)
+
+    @property
+    def per_mac(self) -> float | None:
+        return self.cycles / self.macs if self.macs else None
 
     @property
     def decision(self) -> Work:
@@ -50,28 +59,9 @@ class Measurement:
     def ram_bytes(self) -> int:
         return self.static_ram_bytes + self.stack_bytes
 
-    def pessimistic_cycles(self, wait_states: int) -> float:
+    def pessimistic_cycles(self, wait_states: int | None) -> float:
         """With flash behind every branch and load. `decision.on` is the better estimate."""
-        return self.cycles + self.stalls + wait_states * self.flash_reads
-
-
-def measure(
-    model: Model,
-    stride: int = 1,
-    ram_budget: int | None = None,
-    variant: str = Variant.TUNED_DELTA,
-    core: str | Target = "M4",
-    compiler: str = "clang",
-) -> Measurement:
-    """Compile and emulate what make_plan gives for a core. Results are cached on disk."""
-    target = target_of(core)
-
-    def compute() -> dict[str, object]:
-        plan = make_plan(model, stride, ram_budget, variant, target)
-        return asdict(measure_plan(plan, target, compiler, ram_budget))
-
-    request = stride, ram_budget, str(variant), target, toolchain.version(compiler)
-    return from_json(cached(model, request, compute))
+        return self.cycles + self.stalls + (wait_states or 0) * self.flash_reads
 
 
 def from_json(fields: dict) -> Measurement:
@@ -84,14 +74,15 @@ def from_json(fields: dict) -> Measurement:
     return Measurement(**fields | parts)
 
 
-def measure_plan(
-    plan: Plan, core: str | Target, compiler: str = "clang", ram_budget: int | None = None
-) -> Measurement:
+@generated_code()
+def measure_plan(plan: Plan, core: str | Target, compiler: str = "clang") -> Measurement:
     """The pushes that fill the first window are not timed."""
     emulated, window, gap = Emulated(plan, core, compiler), plan.model.window, gap_of(plan)
     decisions = min(8, 1 + _TIMED_MACS // max(1, plan.macs_per_decision, 20 * plan.stride))
     signal = varied_signal(plan.model, window + decisions * (plan.stride - gap))
-    emulated.run(signal[:window])
+    emulated.start()
+    emulated.skip(1)
+    emulated.push(signal[:window])
     owners = {step_name(plan, run): plan.model.layers[run.layer].name for run in plan.runs}
     meter = Meter(emulated.machine, owners | {"model_push": SCHEDULE})
     for frames in np.split(signal[window:], decisions):
@@ -101,16 +92,17 @@ def measure_plan(
             emulated.push(frames[:1], gap - 1)
         for frame in frames:
             meter.add(emulated.traced_push(frame))
-    found = read_out(meter, plan.stride, plan.macs_per_decision, decisions)
-    if ram_budget and (excess := found.ram_bytes - ram_budget) > 0:
+    found = read_out(meter, plan.source, plan.stride, plan.macs_per_decision, decisions)
+    if plan.ram_budget and (excess := found.ram_bytes - plan.ram_budget) > 0:
         raise Refused(
             f"This compiler takes more stack than the planner allows for, and the plan is {excess} "
-            f"B over its budget: give a budget of {ram_budget - excess} B to leave room."
+            "B over its budget: leave room with ",
+            *(Setting("ram_budget", plan.ram_budget - excess), "."),
         )
-    return found
+    return replace(found, code=code_of(emulated.files))
 
 
-def read_out(meter: Meter, stride: int, macs: int, decisions: int) -> Measurement:
+def read_out(meter: Meter, model: Model, stride: int, macs: int, decisions: int) -> Measurement:
     tally, machine, slowest = meter.tally(), meter.machine, meter.worst_call()
     return Measurement(
         stride=stride,
@@ -129,4 +121,7 @@ def read_out(meter: Meter, stride: int, macs: int, decisions: int) -> Measuremen
         hot_loop=meter.hot_loop(),
         misses=meter.work(decisions).misses,
         slowest=slowest,
+        frame_size=model.frame_size,
+        output_size=model.output_size,
+        sample_rate=model.metadata.sample_rate,
     )

@@ -58,6 +58,7 @@ class Origin:
     time_axis: int
     logits_tensor: int | None = None
     tflm_obstacle: str | None = None  # why tflite-micro cannot judge this file
+    turned: bool = False  # time is not on the usual axis, since that shares nothing
 
 
 @dataclass(frozen=True, eq=False, repr=False)

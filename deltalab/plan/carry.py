@@ -50,6 +50,15 @@ def carry_state(model: Model) -> Model:
     return carried
 
 
+def restarted(model: Model) -> Model:
+    """Undoes carry_state."""
+    layers = list(model.layers)
+    for at, layer in enumerate(layers):
+        if isinstance(layer.op, Recurrence):
+            layers[at] = replace(layer, op=replace(layer.op, carried=False))
+    return replace(model, layers=tuple(layers)) if model.carries_state else model
+
+
 def streamed_layers(model: Model) -> set[int]:
     """The carried recurrences and all that feeds them."""
     carried = [index for index, layer in enumerate(model.layers) if layer.op.carried]

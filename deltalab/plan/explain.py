@@ -1,20 +1,12 @@
 """A plan in words: a row for each layer, and what limits the gain."""
 
-import functools
 import math
 from dataclasses import dataclass
 
-from deltalab.errors import Refused
-from deltalab.model.geometry import Geometry, geometry_of
+from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.ops import Gather
-from deltalab.plan.cost import estimate_cycles
-from deltalab.plan.equivalents import TWIN
 from deltalab.plan.plan import Action, Folding, Plan
-from deltalab.plan.search import make_plan
-from deltalab.rewrite.unpadding import without_padding
-
-_UNPAD = "deltalab unpad MODEL --out NEW.tflite"
 
 
 @dataclass(frozen=True)
@@ -73,95 +65,49 @@ def _after_fold(plan: Plan, index: int) -> bool:
 
 def advice(plan: Plan) -> list[str]:
     """What the user should know about the file and the plan."""
-    return [*_remarks(plan), *_limits(plan)]
-
-
-def main_limit(plan: Plan) -> str:
-    """The sentence of the advice that matters most: the way out, where there is one."""
-    found = _limits(plan)
-    return next((sentence for sentence in found if sentence.startswith(_UNPAD)), found[0])
-
-
-def _remarks(plan: Plan) -> list[str]:
-    """About the file, and about RAM that holds no columns."""
-    names = [plan.model.layers[at].name for at, kernel in plan.kernels.items() if kernel.resident]
-    resident = (
-        f"The budget has room to keep the weights of {', '.join(names)} in RAM, where they wait "
-        "for no flash. They count among those layers' ring bytes."
-    )
-    return [*plan.model.notes, *_about_dead_channels(plan), *[resident] * bool(names)]
-
-
-def _about_dead_channels(plan: Plan) -> list[str]:
+    found = [*plan.model.notes]
     left = {layer.name: layer.features for layer in plan.model.layers}
-    shares = [
+    dead = [
         f"{1 - left[layer.name] / layer.features:.0%} of {layer.name}"
         for layer in plan.source.layers
         if layer.op.macs and left[layer.name] < layer.features
     ]
-    sentence = f"Channels that are zero for every input are left out: {', '.join(shares)}."
-    return [sentence] * bool(shares)
+    if dead:
+        found.append(f"Channels that are zero for every input are left out: {', '.join(dead)}.")
+    if names := [kernel.layer.name for kernel in plan.kernels.values() if kernel.resident]:
+        found.append(
+            f"The budget has room to keep the weights of {', '.join(names)} in RAM, where they "
+            "wait for no flash. They count among those layers' state."
+        )
+    return found + limits_of(plan)
 
 
-def _limits(plan: Plan) -> list[str]:
+def limits_of(plan: Plan) -> list[str]:
     """Sentences that name what keeps the work per decision from being less."""
+    if plan.stride >= plan.model.window:
+        return ["The windows do not overlap, so nothing is reused."]
     if plan.strategy.keep == "input" and plan.strategy.folding is Folding.RESCAN:
         return ["Only the input is kept: every decision recomputes its window."]
-    geometry = geometry_of(plan.model)
-    found = [
-        edges := _about_edges(plan, geometry),
-        edges and _about_unpadding(plan),
-        _about_whole_windows(plan, geometry),
-        _about_head(plan),
-        _about_stride(plan, geometry),
-        _about_budget(plan),
-    ]
-    fine = "Every column is computed once: only the stride limits the gain."
-    return [sentence for sentence in found if sentence] or [fine]
+    topics = _about_edges, _about_whole_windows, _about_head, _about_stride, _about_budget
+    found = [sentence for about in topics if (sentence := about(plan))]
+    return found or ["Every column is computed once: only the stride limits the gain."]
 
 
 def _share(plan: Plan, macs: int) -> float:
     return macs / max(1, plan.macs_per_decision)
 
 
-def _about_edges(plan: Plan, geometry: list[Geometry]) -> str | None:
-    macs, right = 0, False
-    for run in plan.runs:
-        layer, found = plan.model.layers[run.layer], geometry[run.layer]
-        if run.action is Action.COMPUTE and layer.columns > 1 and not found.whole:
-            inside = range(max(run.first, found.shared.start), min(run.end, found.shared.stop))
-            macs += (run.end - run.first - len(inside)) * layer.op.macs
-            right = right or run.end > found.shared.stop > 0
-    share = _share(plan, macs)
-    if share < 0.1 or plan.stride >= plan.model.window:
-        return None
-    sentence = f"{'Same' if right else 'Causal'} padding: {share:.0%} of the work is edges"
-    if share == 1:
-        return f"{sentence}."
-    return (
-        f"{sentence}; without padding it would be {1 / (1 - share):.{share < 0.9:d}f} times less."
-    )
+def edge_share(plan: Plan) -> float:
+    """Of a decision's MACs."""
+    rows = [row for row in layer_rows(plan) if row.edge and row.computed]
+    return _share(plan, sum(row.macs * min(row.edge, row.computed) // row.computed for row in rows))
 
 
-@functools.lru_cache(maxsize=8)
-def _about_unpadding(plan: Plan) -> str | None:
-    try:
-        found = without_padding(plan.source)
-        if found is None:
-            return None
-        unpadded = make_plan(found.model, plan.stride, target=plan.target)
-    except Refused:  # such as a window that would grow beyond the limit
+def _about_edges(plan: Plan) -> str | None:
+    if (share := edge_share(plan)) < 0.1:
         return None
-    cycles = estimate_cycles(plan)
-    saving = cycles - estimate_cycles(unpadded)
-    if saving < 0.1 * cycles:
-        return None
-    return (
-        f"{_UNPAD} would save about {float(f'{saving:.2g}'):,.0f} "
-        f"cycles per decision ({saving / cycles:.0%}, estimated), with a window of "
-        f"{found.model.window} and at most {unpadded.ram_bytes:,} B of RAM. It makes another "
-        "function, which you must validate."
-    )
+    first = next(row.name for row in layer_rows(plan) if row.edge)
+    return f"Padding, from {first} on, makes edges that no window shares: {share:.0%} of the MACs."
 
 
 def whole_window_layer(model: Model) -> str | None:
@@ -172,8 +118,8 @@ def whole_window_layer(model: Model) -> str | None:
     return None
 
 
-def _about_whole_windows(plan: Plan, geometry: list[Geometry]) -> str | None:
-    layers = plan.model.layers
+def _about_whole_windows(plan: Plan) -> str | None:
+    layers, geometry = plan.model.layers, geometry_of(plan.model)
     for index, layer in enumerate(layers):
         flattens = isinstance(layer.op, Gather) and layer.columns == 1 and geometry[index].field > 1
         flattens = flattens and any(read.kernel > 1 for read in layer.reads)
@@ -181,9 +127,8 @@ def _about_whole_windows(plan: Plan, geometry: list[Geometry]) -> str | None:
             later = sum(plan.macs_of(run) for run in plan.runs if run.layer >= index)
             restarts = layer.op.recurrent_state
             return (
-                f"{layer.name} {'restarts in each' if restarts else 'needs the whole'} window: "
-                f"what precedes it is shared, and the rest is recomputed for each decision "
-                f"({_share(plan, later):.0%} of the MACs)."
+                f"{layer.name} {'restarts in each' if restarts else 'needs the whole'} window, so "
+                f"from there on nothing is shared: {_share(plan, later):.0%} of the MACs."
             )
     return None
 
@@ -196,31 +141,29 @@ def _about_head(plan: Plan) -> str | None:
         return None
     return (
         f"From {layers[min(run.layer for run in head)].name} on, {share:.0%} of the MACs are in "
-        "layers with one column for the whole window, which no other window can share."
+        "layers with one column, which no window shares."
     )
 
 
-def _about_stride(plan: Plan, geometry: list[Geometry]) -> str | None:
-    if plan.stride >= plan.model.window:
-        return "The windows do not overlap, so nothing is reused: the gain is the kernels' alone."
-    if plan.period != plan.stride:
-        return None
-    grid = math.lcm(*(found.spacing for found in geometry if len(found.shared) > 1))
+def grid_of(plan: Plan) -> int:
+    """The strides that line up with the layers' own are its multiples."""
+    return math.lcm(*(found.spacing for found in geometry_of(plan.model) if len(found.shared) > 1))
+
+
+def _about_stride(plan: Plan) -> str | None:
+    grid = grid_of(plan)
     if plan.stride % grid == 0:
         return None
     return (
-        f"Stride {plan.stride} does not line up with the layers' own strides, so up to "
-        f"{grid // math.gcd(grid, plan.stride)} phases are kept. A multiple of {grid} needs one."
+        f"Stride {plan.stride} does not line up with the layers' own {grid}, so up to "
+        f"{grid // math.gcd(grid, plan.stride)} phases are computed."
     )
 
 
 def _about_budget(plan: Plan) -> str | None:
     strategy, ways = plan.strategy, []
     if strategy.twin:
-        ways.append(
-            f"a second pipeline from {strategy.twin} (the {TWIN} layers) recomputes the columns "
-            "that leave the window"
-        )
+        ways.append(f"a second pipeline from {strategy.twin} recomputes the oldest columns")
     if strategy.keep:
         ways.append(f"the layers after {strategy.keep} keep no rings")
-    return f"To fit the RAM budget, {', and '.join(ways)}." if ways else None
+    return f"To fit the RAM, {', and '.join(ways)}." if ways else None

@@ -41,7 +41,7 @@ def make_plan(
     request, budget = _request(model, stride, target), budget_of(ram_budget)
     if variant not in VARIANTS:
         raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
-    room = min(budget or math.inf, _room_on(part, model))
+    room = min(budget or math.inf, room_on(part, model))
     delta = variant == Variant.TUNED_DELTA
     for plan in _front(request) if delta else [_baseline(request, Variant(variant))]:
         if plan.ram_bytes <= room:
@@ -66,7 +66,7 @@ def plan_front(
     """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
     part, target = chosen(device, target)
     smallest, *others = list(_front(_request(model, stride, target)))[::-1]
-    fitting = [plan for plan in others if plan.ram_bytes <= _room_on(part, model)]
+    fitting = [plan for plan in others if plan.ram_bytes <= room_on(part, model)]
     return [replace(plan, device=part) for plan in (smallest, *fitting)]
 
 
@@ -74,7 +74,7 @@ def budget_of(given: int | str | None) -> int | None:
     return None if given is None else whole_number("RAM budget", typed.size(given), 2**40)
 
 
-def _room_on(part: Device | None, model: Model) -> float:
+def room_on(part: Device | None, model: Model) -> float:
     return min(part.ram_bytes - model.output_size, part.bank_bytes) if part else math.inf
 
 

@@ -1,1 +1,24 @@
-"""Figures, and the few widgets that move them."""
+"""Drawing for the notebooks: figures and tables, and the few widgets that move them."""
+
+from deltalab.plots.archive import download
+from deltalab.plots.controls import choice, field, slider, tick, upload
+from deltalab.plots.figures import bars, chart, dots, level, limit, line, strips, table
+from deltalab.plots.panels import panel
+
+__all__ = [
+    "bars",
+    "chart",
+    "choice",
+    "dots",
+    "download",
+    "field",
+    "level",
+    "limit",
+    "line",
+    "panel",
+    "slider",
+    "strips",
+    "table",
+    "tick",
+    "upload",
+]

@@ -1,119 +1,116 @@
-"""A panel's controls. Each has a `value`."""
+"""A panel's controls."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ipywidgets as widgets
 
 from deltalab import limits, typed
 from deltalab.errors import Refused
 
-
-def _labelled(name: str) -> dict[str, Any]:
-    layout = {"flex": "1 1 auto", "width": "auto", "min_width": "0"}
-    return {"description": name, "style": {"description_width": "125px"}, "layout": layout}
+_UPLOADS = tempfile.TemporaryDirectory(prefix="deltalab-")
 
 
-def slider(name: str, value: int, low: int, high: int, live: bool = True) -> Any:
-    return widgets.IntSlider(value, low, high, continuous_update=live, **_labelled(name))
+def _wide() -> dict[str, Any]:
+    return {"layout": {"flex": "1 1 auto", "width": "auto", "min_width": "0"}}
 
 
-def choice(name: str, options: Sequence[str], value: str | None = None) -> Any:
-    return widgets.Dropdown(options=list(options), value=value or options[0], **_labelled(name))
+class Control:
+    """What is in `box` counts. Other widgets beside it only help to fill that in."""
 
+    def __init__(self, box: Any, before: Iterable[Any] = (), after: Iterable[Any] = ()) -> None:
+        self.box, self.widgets = box, [*before, box, *after]
+        self.initial = box.value  # as the cell gave it
 
-def field(name: str, value: str = "", hint: str = "") -> Any:
-    return widgets.Text(value, placeholder=hint, continuous_update=False, **_labelled(name))
-
-
-def tick(name: str) -> Any:
-    return widgets.Checkbox(False, **_labelled(name))
-
-
-class Steps(widgets.HBox, widgets.ValueWidget):
-    """A slider over some values, beside a box that takes any other.
-
-    Those that start long work are not `live`: they wait for the mouse to let go.
-    """
-
-    def __init__(self, name: str, options: Sequence[Any], value: Any, live: bool = False) -> None:
-        self.options, self._following = list(options), False
-        self.slider = slider(name, 0, 0, len(options) - 1, live)
-        self.slider.readout = False  # what is typed there would be a position, not a value
-        self.box = widgets.Text(continuous_update=False, layout={"width": "72px"})
-        super().__init__([self.slider, self.box], layout=_labelled(name)["layout"])
-        self.observe(self._follow, "value")
-        self.value = value
-        self.slider.observe(lambda change: self._take(self.options[change.new]), "value")
-        self.box.observe(lambda change: self._take(typed.number(change.new)), "value")
-
-    def _take(self, value: object) -> None:
-        if not self._following:
-            self.value = value
-
-    def _follow(self, _: object) -> None:
-        def distance(option: Any) -> float:
-            if isinstance(option, str) or isinstance(self.value, str):
-                return 0 if option == self.value else float("inf")
-            return abs(option - self.value)
-
-        self._following = True
-        self.slider.value = self.options.index(min(self.options, key=distance))
-        self.box.value = str(self.value)
-        self._following = False
-
-
-class Source(NamedTuple):
-    """An upload, or else a path. Without a name there is neither."""
-
-    name: str
-    content: bytes | None = None
+    def take_over(self, earlier: "Control") -> None:
+        """What the reader has set, unless the cell now says something else."""
+        kept = earlier.box.value
+        if earlier.initial == self.initial and kept in getattr(self.box, "options", [kept]):
+            self.box.value = kept
 
     @property
-    def stem(self) -> str:
-        return Path(self.name).stem
+    def value(self) -> Any:
+        return self.box.value
 
-    def opened(self) -> bytes | Path:
-        if self.content is None:
-            try:
-                return Path(self.name).expanduser()
-            except RuntimeError:  # ~someone, where there is no such user
-                return Path(self.name)
-        if len(self.content) > limits.UPLOAD_BYTES:
+
+class _Typed(Control):
+    @property
+    def value(self) -> Any:
+        """A number where the text is one, such as 8 KB, and None where it is empty."""
+        return typed.size(self.box.value) if self.box.value.strip() else None
+
+
+class _File(Control):
+    def __init__(self, path: str) -> None:
+        button = widgets.FileUpload(multiple=True, layout={"flex": "0 0 110px"})
+        box = widgets.Text(path, placeholder="a path", continuous_update=False, **_wide())
+        super().__init__(box, after=[button])
+        self.uploaded: dict[str, Path | None] = {}  # None if it was too large
+        button.observe(self._keep, "value")
+
+    def _keep(self, change: Any) -> None:
+        """As files, so that an ONNX model finds its side file."""
+        folder = Path(tempfile.mkdtemp(dir=_UPLOADS.name))
+        for file in sorted(change.new, key=lambda file: not file["name"].endswith(".data")):
+            path, fits = folder / Path(file["name"]).name, file["size"] <= limits.UPLOAD_BYTES
+            if fits:
+                path.write_bytes(file["content"])
+            text = f"{path.name} (upload {len(self.uploaded) + 1})"
+            self.uploaded[text] = path if fits else None
+        if change.new:
+            self.box.value = text
+
+    def take_over(self, earlier: Control) -> None:
+        self.uploaded = getattr(earlier, "uploaded", {})
+        super().take_over(earlier)
+
+    @property
+    def value(self) -> str | None:
+        text = self.box.value.strip().strip("\"'")
+        if (path := self.uploaded.get(text, text)) is None:
             raise Refused(
-                f"{self.name!r} is over the limit of {limits.UPLOAD_BYTES >> 20} MiB for uploads: "
-                "type its path instead."
+                f"{text} is over the limit of {limits.UPLOAD_BYTES >> 20} MiB for uploads: type "
+                "its path instead."
             )
-        return self.content
+        return str(Path.home() / text[2:] if text.startswith("~/") else path) or None
 
 
-class File(widgets.HBox, widgets.ValueWidget):
-    """A box for a path, which also names an upload. Whichever was given last counts."""
+def slider(options: Iterable[float], value: float | str) -> Control:
+    """Over some numbers, beside a box that takes any other."""
+    steps = list(options)
+    bar = widgets.IntSlider(0, 0, len(steps) - 1, readout=False, **_wide())
+    box = widgets.Text(str(value), continuous_update=False, layout={"width": "80px"})
+    control = _Typed(box, before=[bar])
 
-    def __init__(self, name: str, path: str, hint: str) -> None:
-        self.box = field(name, path, hint)
-        self.upload = widgets.FileUpload(layout={"flex": "0 0 110px"})
-        self.remove = widgets.Button(description="Remove", layout={"flex": "0 0 76px"})
-        super().__init__([self.box, self.upload, self.remove], layout=_labelled(name)["layout"])
-        self.value = Source(path)
-        self.observe(self._follow, "value")
-        self.box.observe(self._typed, "value")
-        self.upload.observe(self._uploaded, "value")
-        self.remove.on_click(lambda _: setattr(self, "value", Source("")))
+    def nearest() -> int:
+        if not isinstance(control.value, int | float):
+            return bar.value
+        return min(range(len(steps)), key=lambda at: abs(steps[at] - control.value))
 
-    def _text(self) -> str:
-        return self.value.name + " (uploaded)" * (self.value.content is not None)
+    def slid(change: Any) -> None:
+        if change.new != nearest() or not isinstance(control.value, int | float):
+            box.value = str(steps[change.new])
 
-    def _follow(self, _: object) -> None:
-        self.box.value = self._text()
-        if self.value.content is None:
-            self.upload.value = ()
+    bar.value = nearest()
+    bar.observe(slid, "value")
+    box.observe(lambda _: setattr(bar, "value", nearest()), "value")
+    return control
 
-    def _typed(self, change: Any) -> None:
-        if change.new != self._text():
-            self.value = Source(change.new.strip().strip("\"'"))
 
-    def _uploaded(self, change: Any) -> None:
-        for each in change.new:
-            self.value = Source(each["name"], bytes(each["content"]))
+def choice(options: Iterable[str], value: str) -> Control:
+    return Control(widgets.Dropdown(options=list(dict.fromkeys([*options, value])), value=value))
+
+
+def field(value: object = "", hint: str = "") -> Control:
+    return _Typed(widgets.Text(str(value), placeholder=hint, continuous_update=False, **_wide()))
+
+
+def tick(value: bool = False) -> Control:
+    return Control(widgets.Checkbox(value, indent=False))
+
+
+def upload(path: str = "") -> Control:
+    """Its value is a path: one that is typed, or that of an upload."""
+    return _File(str(path))

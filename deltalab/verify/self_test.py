@@ -7,16 +7,17 @@ from string import Template
 import numpy as np
 
 from deltalab.assets import FIRMWARE
-from deltalab.codegen.source import MARK
-from deltalab.engines.compiled import logits_offset
+from deltalab.codegen.source import MARK, generate
+from deltalab.cores import Isa
+from deltalab.engines.compiled import Witness
 from deltalab.engines.decisions import Decisions
 from deltalab.engines.tflm import Unavailable, run_tflm
 from deltalab.model.graph import Model
 from deltalab.model.window import run_layers, work_of
 from deltalab.plan.carry import run_over_stream
 from deltalab.plan.plan import Plan
-from deltalab.verify.board import fingerprint
-from deltalab.verify.parity import WORK, decisions_of
+from deltalab.verify.board import OTHER_CORE, code_of, fingerprint
+from deltalab.verify.parity import WORK, ends_of
 
 SEEDS = range(0, 4 << 20, 1 << 20)  # tried in turn, until the decisions differ
 BOARD_WORK = 2 * 10**7  # MACs: a second or so
@@ -37,7 +38,8 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
         warnings.warn(
             "The outputs never change in the self-test, so it proves little.", stacklevel=3
         )
-    places = [logits_offset(plan, int(end)) if model.logits is not None else 0 for end in ends]
+    logits = Witness.logits(plan)
+    places = [logits.offset(plan, int(end)) if logits else 0 for end in ends]
     period = next(n for n in range(1, len(places) + 1) if places[n:] == places[:-n])
     fields = {
         "name": name,
@@ -50,7 +52,9 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
         "expected": _checksum(rows, ends),
         "reference": reference,
         "places": ", ".join(map(str, places[:period])),
-        "fingerprint": fingerprint(plan),
+        "fingerprint": fingerprint(code_of(generate(plan)), plan.part),
+        "other_core": OTHER_CORE,
+        "instruction_set": 1 + list(Isa).index(plan.target.isa),
         "stride": plan.stride,
     }
     source, declarations = (
@@ -67,10 +71,10 @@ def _expected_rows(plan: Plan, ends: np.ndarray, seed: int) -> tuple[np.ndarray,
     model, reference = plan.source, "deltalab's NumPy reference"
     if model.carries_state:
         signal = _signal(model, np.arange(ends[-1]), seed)
-        found = decisions_of(model, run_over_stream(model, signal, plan.stride))
+        found = ends_of(model, run_over_stream(model, signal, plan.stride))
     else:
         windows = _signal(model, ends[:, None] + np.arange(-model.window, 0), seed)
-        found = decisions_of(model, run_layers(model, windows))
+        found = ends_of(model, run_layers(model, windows))
         with contextlib.suppress(Unavailable):
             oracle, reference = run_tflm(model, windows), "tflite-micro"
             found = Decisions(

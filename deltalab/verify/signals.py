@@ -1,5 +1,7 @@
 """A test signal that keeps a model's outputs moving, which noise alone does not."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from deltalab.model.graph import Model
@@ -27,3 +29,11 @@ def varied_signal(model: Model, samples: int, seed: int = 0) -> np.ndarray:
         noise = random.normal(0, random.random(), (length, frame))
         stretches.append(np.clip(centre + level * (np.sin(angles) + noise), -128, 127))
     return np.concatenate(stretches)[:samples].astype(np.int8)
+
+
+def trial_signals(model: Model, samples: int) -> Iterator[np.ndarray]:
+    """The usual one, and then others for a model that it saturates or leaves at rest."""
+    zero = model.input.zero_point
+    for seed, gain in enumerate((1, 1 / 4, 1 / 16, 1 / 64, 1, 4)):
+        scaled = zero + gain * (varied_signal(model, samples, seed) - float(zero))
+        yield np.clip(scaled.round(), -128, 127).astype(np.int8)

@@ -53,7 +53,24 @@ static uint32_t no_clock(void)
     return 0;
 }
 
-#if defined(__ARM_ARCH_7M__) || defined(__ARM_ARCH_7EM__) || defined(__ARM_ARCH_8M_MAIN__)
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && defined(__ARM_ARCH_ISA_THUMB)
+#if defined(__ARM_FEATURE_DSP)
+#define INSTRUCTION_SET 3
+#else
+#define INSTRUCTION_SET __ARM_ARCH_ISA_THUMB
+#endif
+#else
+#define INSTRUCTION_SET 0 /* no Cortex-M */
+#endif
+
+/* Times from another kind of core say nothing of the part that this was exported for. */
+#if INSTRUCTION_SET == 0 || INSTRUCTION_SET == ${instruction_set}
+#define PLAN " plan=${fingerprint}"
+#else
+#define PLAN " plan=" "${other_core}"
+#endif
+
+#if INSTRUCTION_SET >= 2 /* Armv7-M, and the mainline of Armv8-M and Armv8.1-M */
 #define REGISTER(address) (*(volatile uint32_t *)(address))
 
 static uint32_t dwt_cycles(void)
@@ -64,7 +81,9 @@ static uint32_t dwt_cycles(void)
 static ${name}_test_clock *own_clock(void)
 {
     REGISTER(0xe000edfc) |= 1u << 24; /* DEMCR.TRCENA */
-    REGISTER(0xe0001000) |= 1;        /* DWT_CTRL.CYCCNTENA */
+    if (REGISTER(0xe0001fb4) & 1)     /* DWT_LSR: there is a lock, as on the M7 */
+        REGISTER(0xe0001fb0) = 0xc5acce55u;
+    REGISTER(0xe0001000) |= 1; /* DWT_CTRL.CYCCNTENA */
     return dwt_cycles;
 }
 #else
@@ -92,7 +111,7 @@ static char *put_number(char *end, uint32_t number)
 static void put_line(char *line, bool ok, uint32_t decision, uint32_t worst)
 {
     line = put_text(line, ok ? "self-test ok" : "self-test FAILED");
-    line = put_text(line, " plan=${fingerprint} stride=${stride} decision=");
+    line = put_text(line, PLAN " stride=${stride} decision=");
     line = put_text(put_number(line, decision), " mean=");
     line = put_text(put_number(line, decision / ${NAME}_STRIDE), " worst=");
     put_text(put_number(line, worst), " cycles");

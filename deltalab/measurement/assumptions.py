@@ -1,8 +1,8 @@
-"""What an estimate assumes, and the energy and battery life that follow."""
+"""What an estimate assumes, about the signal, the application and the part."""
 
-from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
+from deltalab import typed
 from deltalab.cores.devices import TYPICAL_VOLTS, Device
 from deltalab.errors import Refused, check_number
 
@@ -11,13 +11,27 @@ TYPICAL_UA_PER_MHZ = (156, 244)
 TYPICAL_SLEEP_UA = 3.0
 # Inference took this many times the energy of the data sheet's headline on an STM32U575.
 OVER_HEADLINE = 2.3
+TYPICAL_RATE = 50  # Hz; it fills the JSON's keys, and no answer rests on it
+_WORDS = {  # and whether the value may be 0
+    "sample_rate": ("sample rate", False),
+    "reserved_ram": ("reserved RAM", True),
+    "reserved_flash": ("reserved flash", True),
+    "volts": ("supply voltage", False),
+    "battery_mah": ("battery's capacity", False),
+    "low_ua_per_mhz": ("low current", False),
+    "high_ua_per_mhz": ("high current", False),
+    "sleep_ua": ("sleep current", True),
+    "wait_states": ("count of wait states", True),
+    "frame_cycles": ("front end's count of cycles", True),
+    "sensor_ua": ("sensor's current", True),
+}
 
 
 @dataclass(frozen=True)
 class Assumptions:
     """None takes the device's own figure or, if it has none, a typical one."""
 
-    sample_rate: float = 50  # Hz
+    sample_rate: float | None = None  # Hz; the model's own, if it says
     reserved_ram: int = 0  # bytes that the application needs
     reserved_flash: int = 0
     volts: float | None = None
@@ -26,23 +40,32 @@ class Assumptions:
     high_ua_per_mhz: float | None = None
     sleep_ua: float | None = None
     wait_states: int | None = None
+    frame_cycles: float = 0  # spent outside the network on each sample, as by a front end
+    sensor_ua: float = 0
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if (value := getattr(self, field.name)) is not None:
-                zero = field.name.startswith(("reserved", "sleep", "wait"))
-                check_number(field.name.replace("_", " "), value, zero)
+        for name in ("reserved_ram", "reserved_flash"):
+            object.__setattr__(self, name, typed.size(getattr(self, name)))
+        for name, (words, may_be_zero) in _WORDS.items():
+            if (value := getattr(self, name)) is not None:
+                check_number(words, value, may_be_zero)
         low, high = self.low_ua_per_mhz, self.high_ua_per_mhz
         if low and high and low > high:
             raise Refused(f"The low current, {low:g} µA/MHz, is above the high one, {high:g}.")
 
-    def completed(self, device: Device) -> "Assumptions":
+    @property
+    def caveat(self) -> str:
+        left_out = "radio is" if self.sensor_ua else "sensor and radio are"
+        return f"Energy is an estimate, and the {left_out} not in it."
+
+    def completed(self, device: Device, sample_rate: float | None) -> "Assumptions":
         volts = self.volts or device.volts or TYPICAL_VOLTS
         low, high = _run_currents(device, volts)
         sleep = TYPICAL_SLEEP_UA if device.sleep_ua is None else device.sleep_ua
         waits = device.wait_states_at(volts) if self.wait_states is None else self.wait_states
         return replace(
             self,
+            sample_rate=self.sample_rate or sample_rate or TYPICAL_RATE,
             volts=volts,
             # One end that is given pushes the other along.
             low_ua_per_mhz=self.low_ua_per_mhz or min(low, self.high_ua_per_mhz or low),
@@ -59,28 +82,3 @@ def _run_currents(device: Device, volts: float) -> tuple[float, float]:
         return TYPICAL_UA_PER_MHZ
     factor = device.volts / volts if device.dc_dc and device.volts else 1
     return factor * low, factor * (device.high_ua_per_mhz or OVER_HEADLINE * low)
-
-
-class Duty(NamedTuple):
-    """A decision's stride: running for some cycles, and asleep for the rest."""
-
-    stride: int
-    mhz: float
-    assumed: Assumptions  # completed
-
-    @property
-    def seconds(self) -> float:
-        return self.stride / self.assumed.sample_rate
-
-    def microcoulombs(self, cycles: float, ua_per_mhz: float | None) -> float:
-        asleep = max(0, self.seconds - cycles / self.mhz / 1e6)
-        return (ua_per_mhz or 0) * cycles / 1e6 + (self.assumed.sleep_ua or 0) * asleep
-
-    def microjoules(self, cycles: float, ua_per_mhz: float | None) -> float:
-        return (self.assumed.volts or 0) * self.microcoulombs(cycles, ua_per_mhz)
-
-    def battery_days(self, cycles: float, ua_per_mhz: float | None) -> float:
-        """A CPU that cannot keep up never sleeps, and draws no more than that."""
-        seconds = max(self.seconds, cycles / self.mhz / 1e6)
-        microamps = self.microcoulombs(cycles, ua_per_mhz) / seconds
-        return 1000 * self.assumed.battery_mah / microamps / 24

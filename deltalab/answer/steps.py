@@ -1,0 +1,127 @@
+"""What to try next. Each step is emulated before it is offered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from deltalab.errors import Command, Refused, Setting
+from deltalab.measurement.case import Case, in_parallel
+from deltalab.measurement.verdict import Verdict
+from deltalab.plan.carry import carry_state
+from deltalab.plan.explain import edge_share, grid_of
+from deltalab.rewrite.unpadding import without_padding
+
+LEAST_GAIN = 1.1
+MOST_STEPS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    about: str
+    case: Case
+    changes: tuple[Setting, ...]
+    verdict: Verdict
+    gain: float  # how many times as fast a decision is
+
+    @property
+    def exact(self) -> bool:
+        """Whether it is still the same function."""
+        return not any(isinstance(change, Command) for change in self.changes)
+
+
+Idea = tuple[str, Case] | tuple[str, Case, Command] | None
+
+
+def next_steps(case: Case, verdict: Verdict) -> list[Step]:
+    """Exact steps first; then those that leave fewer obstacles; then the fastest."""
+    obstacles = len(replace(verdict, board=None, slowdown=_slowdown(verdict)).obstacles)
+
+    def tried(think: Callable[[Case, Verdict], Idea]) -> Step | None:
+        try:
+            idea = think(case, verdict)
+            if idea is None:
+                return None
+            about, other, *commands = idea
+            found = replace(other.verdict, slowdown=_slowdown(verdict))
+        except Refused:  # such as a budget that nothing fits
+            return None
+        gain, left = verdict.cycles / found.cycles, len(found.obstacles)
+        gains = min(gain, gain * other.stride / case.stride) >= LEAST_GAIN  # for each sample too
+        if left > obstacles or (left == obstacles and not gains):
+            return None
+        values = {name: getattr(other, name) for name in ("stride", "ram_budget")}
+        settings = [
+            Setting(name, new) for name, new in values.items() if new != getattr(case, name)
+        ]
+        return Step(about, other, (*commands, *settings), found, gain)
+
+    ideas = _lined_up, _budgeted, _keeping_up, _unpadded, _carried
+    steps = {step.changes: step for step in in_parallel(tried, ideas) if step}.values()
+    ranked = sorted(steps, key=lambda s: (not s.exact, len(s.verdict.obstacles), -s.gain))
+    return ranked[:MOST_STEPS]
+
+
+def _slowdown(verdict: Verdict) -> float:
+    board = verdict.timed_on_board
+    return board.cycles / verdict.estimated_cycles if board else 1
+
+
+def _lined_up(case: Case, _: Verdict) -> Idea:
+    grid = grid_of(case.plan)
+    if case.stride % grid == 0:
+        return None
+    stride = max(1, (2 * case.stride + grid - 1) // (2 * grid)) * grid  # of two, the smaller
+    return f"Stride {stride} lines up with the layers' own", replace(case, stride=stride)
+
+
+def _within_free_ram(case: Case, verdict: Verdict) -> Case:
+    """With just the budget that the fastest plan in the free RAM takes."""
+    for _ in range(3):  # a slower plan can need a longer queue
+        room = verdict.measurement.static_ram_bytes + verdict.free_ram
+        room += min(verdict.measurement.stack_bytes, case.plan.stack_bytes)
+        case = replace(case, ram_budget=replace(case, ram_budget=room).plan.ram_bytes)
+        if (verdict := case.verdict).free_ram >= 0:
+            break
+    return case
+
+
+def _budgeted(case: Case, verdict: Verdict) -> Idea:
+    running = verdict.measurement.decision.on(verdict.device.flash(0))
+    limited = case.ram_budget is not None or verdict.estimated_cycles > LEAST_GAIN * running
+    if verdict.free_ram >= 0 and not limited:
+        return None
+    other = _within_free_ram(case, verdict)
+    if verdict.free_ram < 0:
+        does = "fits"
+    elif any(kernel.resident for kernel in other.plan.kernels.values()):
+        does = "keeps weights in RAM"
+    else:
+        does = "keeps more columns"
+    return f"A RAM budget of {other.ram_budget:,} B {does}", other
+
+
+def _keeping_up(case: Case, verdict: Verdict) -> Idea:
+    if not verdict.rate_known or verdict.load.worst <= 1:
+        return None
+    base = case if verdict.free_ram >= 0 else _within_free_ram(case, verdict)
+    grid, window = grid_of(case.plan), case.model.window
+    strides = sorted({min(grid << n, window) for n in range(window.bit_length() + 1)})
+    for stride in (stride for stride in strides if stride > case.stride):
+        other = replace(base, stride=stride)
+        if replace(other.verdict, slowdown=_slowdown(verdict)).load.worst <= 1:
+            return f"Stride {stride} keeps up", other
+    return None
+
+
+def _unpadded(case: Case, _: Verdict) -> Idea:
+    found = edge_share(case.plan) >= 0.1 and without_padding(case.model)
+    if not found or case.model.carries_state:
+        return None
+    about = f"Unpadding makes another model, with a window of {found.model.window}"
+    return about, replace(case, model=found.model), Command("unpad")
+
+
+def _carried(case: Case, _: Verdict) -> Idea:
+    if case.model.carries_state:
+        return None
+    about = "Carrying the state makes another function"
+    return about, replace(case, model=carry_state(case.model)), Command("carry_state")

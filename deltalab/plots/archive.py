@@ -1,0 +1,48 @@
+"""A report's C as a link to a zip file."""
+
+import base64
+import io
+import re
+import tempfile
+import zipfile
+from dataclasses import dataclass, field
+
+from deltalab.answer import pages
+from deltalab.answer.page import Page, Shown
+from deltalab.answer.report import Report
+from deltalab.verify.board import fingerprint
+from deltalab.verify.export import export
+
+
+@dataclass(frozen=True)
+class Download(Shown):
+    file: str
+    content: bytes = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        address = f"data:application/zip;base64,{base64.b64encode(self.content).decode()}"
+        return (
+            f'<p><a download="{self.file}" href="{address}" style="color:#0072B2">'
+            f"<b>Download {self.file}</b></a> and compile every .c and .S file in it.</p>"
+        )
+
+
+def download(report: Report, name: str = "model", *remarks: object) -> Download:
+    """The export with its self-test, the model's file, and a text with the answer and `remarks`."""
+    plan, parity = report.plan, report.parity
+    with tempfile.TemporaryDirectory() as folder:
+        paths = export(plan, folder, str(name), self_test=True, check=parity.crashed or not parity)
+        files = {path.name: path.read_bytes() for path in paths}
+    stem = re.sub(r"[^\w.-]+", "_", plan.model.name).strip("._")[:80] or "model"
+    digest = f"SHA-256 of {stem}.tflite: {plan.source.digest}"
+    about = Page(pages.answer(report), digest, *map(pages.page_of, remarks), pages.details(report))
+    files |= {
+        f"{stem}.tflite": plan.source.origin.content,
+        f"{name}_about.txt": b"%b\n" % repr(about).encode(),
+    }
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for file, data in files.items():
+            archive.writestr(zipfile.ZipInfo(file), data, zipfile.ZIP_DEFLATED)
+    mark = fingerprint(report.measurement.code, plan.part)
+    return Download(f"{stem}_stride_{plan.stride}_{mark}.zip", content.getvalue())

@@ -1,0 +1,181 @@
+"""One question has one answer, which counts everything, and next steps that work."""
+
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+from notebook_runner import run_notebook, set_controls
+
+import deltalab as dl
+from deltalab import builder as b
+from deltalab.cli import main
+from deltalab.cores.devices import Device
+from deltalab.verify.board import fingerprint
+
+HEAD = [b.global_mean(), b.dense(3)]
+SHARING = b.build([b.conv(16, 5), b.conv(16, 5), *HEAD], window=32)
+
+
+def as_json(capsys, *words):
+    assert main([*map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def line_for(verdict, cycles):
+    mark = fingerprint(verdict.measurement.code, verdict.device)
+    return f"self-test ok plan={mark} stride=1 decision={cycles} mean=1 worst={cycles} cycles"
+
+
+def test_every_front_end_gives_the_same_figures(capsys, tmp_path):
+    model, device = dl.shipped(), "nRF52840"
+    words = "watch_valid", "--stride", "8", "--ram-budget", "16384", "--device", device
+    printed, report = as_json(capsys, "report", *words), dl.report(model, 8, "16 KB", device)
+    assert printed == json.loads(json.dumps(report.as_dict()))
+    panel = run_notebook(10, "answer")["answer"]
+    set_controls(panel, stride=8, ram_budget="16 KB", device=device)
+    front = run_notebook(
+        7, "front", model="dl.shipped()", stride=8, SRAM=16384, device=repr(device)
+    )
+    verdicts = [
+        panel.value.verdict,
+        dl.judge(dl.measure(model, 8, 16384), device),
+        dl.judge(dl.measure(model, 8, 16384, device=device)),
+        dl.judge(*dl.sweep(model, [8], device=device, ram_budget=16384)),
+    ]
+    cycles = printed["device_cycles_per_decision"]
+    assert {round(each.cycles) for each in verdicts} == {cycles}
+    assert f"estimate of {cycles:,} cycles" in repr(front["front"])
+    assert main(["export", *words, "--out", str(tmp_path), "--no-check", "--self-test"]) == 0
+    assert line_for(report.verdict, 1).split()[2] in (tmp_path / "model_self_test.c").read_text()
+
+
+def test_the_first_step_is_a_stride_that_lines_up_and_each_command_gives_its_gain(capsys):
+    assert main(["report", "watch_pooled", "--stride", "25"]) == 0
+    text = capsys.readouterr().out
+    assert sum(1 + len(line[1:]) // 100 for line in text.splitlines()) <= 25
+    found = as_json(capsys, "report", "watch_pooled", "--stride", 25)
+    steps = found["answer"]["next_steps"]
+    assert steps[0]["command"] == "deltalab report watch_pooled --stride 24" and len(steps) == 2
+    for step in steps:
+        assert step["exact"] and step["command"] in text
+        after = as_json(capsys, *shlex.split(step["command"])[1:])["device_cycles_per_decision"]
+        assert found["device_cycles_per_decision"] / after == pytest.approx(step["gain"], rel=0.001)
+
+
+def test_steps_that_make_another_model_come_last_and_can_be_pasted(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    b.build([b.conv(32, 5, padding="same")] * 2 + HEAD, window=32).save("my net.tflite")
+    *exact, last = as_json(capsys, "report", "my net.tflite")["answer"]["next_steps"]
+    assert (
+        all(step["exact"] and step["gain"] < last["gain"] for step in exact) and not last["exact"]
+    )
+    assert main(shlex.split(last["command"])[1:]) == 0 and len(list(tmp_path.iterdir())) == 2
+
+
+def test_carrying_the_state_is_offered_with_its_gain():
+    model = b.build([b.lstm(8), b.crop(-1)], window=16)
+    step = dl.report(model).next_steps[-1]
+    carried = dl.report(dl.carry_state(model))
+    assert not step.exact and step.gain > 5 and step.verdict.cycles == carried.verdict.cycles
+    assert carried.per_window.cycles == dl.report(model).per_window.cycles
+
+
+def test_a_step_is_offered_only_if_it_removes_the_obstacle():
+    first = dl.report(SHARING, assumptions=dl.Assumptions(50)).verdict
+    given = dl.Assumptions(1.05 * 50 / first.load.worst, reserved_ram=131_072 - first.ram_bytes + 1)
+    found = dl.report(SHARING, assumptions=given)
+    assert len(found.verdict.obstacles) == 2 and not found.next_steps[0].verdict.obstacles
+    hopeless = dl.report(SHARING, assumptions=dl.Assumptions(reserved_ram="1 MB"))
+    assert not hopeless.yes and not hopeless.next_steps and "No smaller plan" in hopeless.reasons[1]
+
+
+@pytest.mark.parametrize(
+    ("model", "stride", "start", "words"),
+    [
+        (SHARING, 1, "Yes. ", "computed once"),
+        (SHARING, 32, "No, it gains too little", "do not overlap"),
+        (
+            b.build([b.flatten(), b.dense(64)], window=32),
+            1,
+            "No, it gains too little",
+            "one column",
+        ),
+    ],
+)
+def test_the_answer_says_why(model, stride, start, words):
+    found = dl.report(model, stride)
+    assert found.headline.startswith(start) and words in " ".join(found.reasons)
+
+
+def test_a_boards_line_counts_for_its_own_plan_and_chip_only():
+    found = dl.report(SHARING)
+    near, slow = (line_for(found.verdict, round(k * found.verdict.cycles)) for k in (1.2, 100))
+    assert "board" not in dl.report(SHARING, self_test=near).headline
+    on_board = dl.report(SHARING, self_test=slow)
+    assert not on_board.yes and on_board.speedup == pytest.approx(found.speedup / 100, rel=0.001)
+    assert "Your board takes 100 times the estimate" in on_board.headline
+    other = dl.measure(b.build([b.conv(8, 5), *HEAD], window=32))
+    for measurement, device in ((other, None), (found.measurement, "nRF52840")):
+        with pytest.raises(dl.Refused, match="another export"):
+            dl.judge(measurement, device, self_test=near)
+
+
+def test_without_a_rate_it_gives_the_highest_and_no_battery_life(tmp_path, capsys):
+    SHARING.save(path := tmp_path / "m.tflite")
+    assert main(["report", str(path), "--stride", "4", "--details"]) == 0
+    text, found = (
+        capsys.readouterr().out,
+        as_json(capsys, "report", path, "--stride", 4)["estimate"],
+    )
+    assert "battery" not in text and f"{found['highest_sample_rate']:,.0f} Hz" in text
+    assert found["sample_rate_assumed"] and len(found["battery_days"]) == 2
+    for factor, yes in ((0.99, True), (1.01, False)):
+        given = dl.Assumptions(factor * found["highest_sample_rate"])
+        assert dl.report(SHARING, 4, assumptions=given).yes == yes
+    assert not dl.report(dl.shipped(), 8).as_dict()["estimate"]["sample_rate_assumed"]
+
+
+def test_a_front_end_and_a_sensor_count(capsys):
+    alone = as_json(capsys, "report", "watch_valid", "--stride", 8)
+    more = "--frame-cycles", "100,000", "--sensor-ua", 500
+    found = as_json(capsys, "report", "watch_valid", "--stride", 8, *more)
+    own, window = found["device_cycles_per_decision"], found["estimate"]["per_window_cycles"]
+    assert found["answer"]["speedup"] == pytest.approx((window + 8e5) / (own + 8e5), rel=0.001)
+    assert "network alone" in alone["answer"]["headline"]
+    assert "network alone" not in found["answer"]["headline"]
+    for key, added in (("load", 1e5 * 50 / 80e6), ("worst_push_ms", 1.25)):
+        assert found["estimate"][key][0] - alone["estimate"][key][0] == pytest.approx(0.92 * added)
+    ua = [225_000 / 24 / each["estimate"]["battery_days"][0] for each in (alone, found)]
+    assert ua[1] - ua[0] == pytest.approx(500 + 0.92 * 500, rel=0.001)
+
+
+def test_an_export_for_a_part_fits_it_or_is_refused(tmp_path):
+    model, small = dl.shipped("watch_tcn"), "STM32G031x8"
+    plan = dl.make_plan(model, device=small)
+    assert plan.ram_bytes + model.output_size <= 8192 < dl.make_plan(model).ram_bytes
+    assert dl.plan_front(model, device=small)[-1].ram_bytes == plan.ram_bytes
+    long_output = b.build([b.conv(40, 3)], window=120)
+    tiny = Device("tiny", "M4", 10, 64, 1)
+    for wrong, device, words in ((long_output, small, "its output"), (SHARING, tiny, "of flash")):
+        assert not dl.report(wrong, 8, device=device).yes
+        with pytest.raises(dl.Refused, match=words):
+            dl.export(dl.make_plan(wrong, 8, device=device), tmp_path, check=False)
+    assert not list(tmp_path.iterdir())
+    tight = replace(tiny, flash_kb=dl.measure(SHARING).flash_bytes / 900)
+    with pytest.warns(UserWarning, match="depends on the compiler"):
+        dl.export(dl.make_plan(SHARING, device=tight), tmp_path, check=False)
+
+
+def test_size_alone_changes_nothing_where_no_part_is_named(tmp_path):
+    large = b.build([b.conv(128, 1), b.global_mean()], window=900)
+    plan = dl.make_plan(large)
+    assert plan.state_bytes > 96 * 1024 > dl.make_plan(large, device="STM32L476RG").state_bytes
+    assert dl.export(plan, tmp_path, check=False)
+    assert "largest bank" in dl.judge(dl.measure(large)).problems[0]
+
+
+@pytest.mark.parametrize("function", [dl.make_plan, dl.measure, dl.report, dl.unpad, dl.workout])
+def test_a_name_in_place_of_a_model_is_refused(function):
+    with pytest.raises(dl.Refused, match=r"takes a model, not 'watch_valid'.*dl\.shipped"):
+        function("watch_valid")
