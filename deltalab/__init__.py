@@ -12,7 +12,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 from deltalab import builder
 from deltalab.answer.report import report
-from deltalab.answer.unpad import unpad
+from deltalab.answer.unpad import compare, unpad
 from deltalab.cores.devices import devices
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused
@@ -45,6 +45,7 @@ __all__ = [
     "carry_state",
     "check_parity",
     "circuit",
+    "compare",
     "compile_c",
     "convert",
     "devices",

@@ -131,12 +131,13 @@ def compare(
     labels: np.ndarray | None = None,
     classes: Classes = None,
     before: int = 0,
+    stride: int = 1,
 ) -> Comparison:
     """Two int8 models on one signal. A new window starts `before` samples ahead of its old one."""
     new.check_signal(signal)
     if labels is not None and len(labels) != len(signal):
         raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
-    stride = 1 + len(signal) * max(old.output_size, old.macs // 3000) // MOST_VALUES
+    stride *= 1 + len(signal) * max(old.output_size, old.macs // 3000) // (stride * MOST_VALUES)
     plans, earlier, later, middles = (make_plan(old, stride), make_plan(new, stride)), [], [], []
     for part in stretches_of(signal, new.window):
         later.append(run(plans[1], signal[part]))

@@ -13,6 +13,7 @@ from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, com
 from deltalab.engines.compiled import run_in_blocks
 from deltalab.examples import path_of
 from deltalab.model.window import stretches_of
+from deltalab.plan.carry import restarted
 from deltalab.recordings.reader import open_recording
 
 
@@ -52,6 +53,8 @@ def _run(a: Arguments) -> int:
     recording = open_recording(a.recording, plan.model, a.columns, sample_rate=a.sample_rate)
     signal, decision = recording.signal(plan.model, a.quantised, a.allow_clipping), 0
     say(*plan.model.notes, recording)
+    if plan.model.carries_state:
+        say(dl.compare(restarted(plan.model), plan.model, signal, stride=plan.stride))
     outputs = (f"output_{n}" for n in range(plan.model.output_size))
     print("decision,first_sample,top", *outputs, sep=",")
     cells = np.array([b",%d" % byte for byte in np.arange(256).astype(np.int8)])
