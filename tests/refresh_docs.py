@@ -1,51 +1,66 @@
-"""Runs the commands in docs/performance.md again, and rewrites their tables and the README's.
+"""Measures the rows of docs/performance.md again, and rewrites them and the README's.
 
-A command that names a variable, such as $MODELS, is passed over unless that is set.
+Models that do not ship are looked for under $MODELS, and passed over without it. With $CMSIS, which
+holds Include and a libcmsis-nn.a in a folder for each core, their CMSIS-NN figures are new too.
 """
 
 import os
 import re
-import shlex
-import subprocess
-import sys
 from pathlib import Path
+
+import deltalab as dl
+from deltalab.answer.page import cell
+from deltalab.measurement.case import Case
 
 ROOT = Path(__file__).parents[1]
 PERFORMANCE, README = ROOT / "docs" / "performance.md", ROOT / "README.md"
-COMMAND = re.compile(
-    r"^\$ (deltalab bench(?:.*\\\n)*.*)\n(model .*\n(?:[^`\n].*\n)+)", re.MULTILINE
-)
+ROW = re.compile(r"^\| `(\w+)` \| (\d+) \|([^|]*)\| *([\d,]*) *\|.*$", re.MULTILINE)
+HEADLINE = re.compile(r"^(\| `(\w+)` \|[^|]*[a-z ]\| (\d+) \|).*$", re.MULTILINE)
 
 
-def run_again(block):
-    command = os.path.expandvars(block[1].replace("\\\n", ""))
-    if "$" in command:
-        return block[0]
-    done = subprocess.run(
-        [sys.executable, "-m", *shlex.split(command)], stdout=subprocess.PIPE, text=True, check=True
-    )
-    return f"$ {block[1]}\n{done.stdout[done.stdout.index('model ') :]}"
+def model_of(name, options):
+    if name in dl.SHIPPED:
+        model = dl.shipped(name)
+    elif folder := os.environ.get("MODELS"):
+        frame_size = int(options.get("frame-size", 0)) or None
+        model = dl.load(next(Path(folder).rglob(f"{name}.tflite")), frame_size=frame_size)
+    else:
+        return None
+    return dl.carry_state(model) if "carry-state" in options else model
 
 
-def headline_rows(performance):
-    """By model and stride, the README's cells for plans on the M4 that have no budget."""
-    rows = {}
-    for command, table in COMMAND.findall(performance):
-        if not re.search("--(core|compiler|ram-budget)", command):
-            for line in table.splitlines()[1:]:
-                name, stride, _, cycles, _, _, ram, _, speedup, _, _, baseline, *_ = line.split()
-                rows[name, stride] = f" {baseline} | {cycles} | {speedup} | {ram} |"
-    return rows
+def cmsis_cycles(model, core, earlier):
+    found, folder = dl.recorded_cmsis(model, core), os.environ.get("CMSIS")
+    if earlier and folder and not found:
+        found = dl.measure_cmsis(model, f"{folder}/{core}/libcmsis-nn.a", f"{folder}/Include", core)
+        assert found.parity
+    return found.measurement.cycles if found else float(earlier.replace(",", "") or 0)
+
+
+def measured(row):
+    name, stride, said, earlier = row.groups()
+    options = dict(re.findall(r"--([\w-]+) ?([\w+]*)", said))
+    if not (model := model_of(name, options)):
+        return row[0]
+    core, compiler = options.get("core", "M4"), options.get("compiler", "clang")
+    case = Case(model, int(stride), options.get("ram-budget"), compiler=compiler, core=core)
+    m, window = case.measurement, case.per_window.measurement.cycles
+    cmsis = cmsis_cycles(model, core, earlier) or None
+    gains = cmsis and cmsis / m.cycles, window / m.cycles
+    figures = cmsis, window, m.cycles, *gains, m.ram_bytes, m.flash_bytes
+    return f"| `{name}` | {stride} |{said}| {' | '.join(map(cell, figures))} |"
 
 
 def with_headlines(readme, performance):
-    rows = headline_rows(performance)
-    row = re.compile(r"^(\| `(\w+)` \|[^|]*\| (\d+) \|).*$", re.MULTILINE)
-    return row.sub(lambda found: found[1] + rows[found[2], found[3]], readme)
+    rows = {}
+    for row in reversed(list(ROW.finditer(performance))):  # the first of a model and a stride
+        cmsis, _, cycles, *gains, ram, _ = row[0].split("|")[4:-1]
+        rows[row[1], row[2]] = "|".join([cmsis, cycles, *gains, ram, ""])
+    return HEADLINE.sub(lambda found: found[1] + rows[found[2], found[3]], readme)
 
 
 if __name__ == "__main__":
-    performance = COMMAND.sub(run_again, PERFORMANCE.read_text(encoding="utf-8"))
+    performance = ROW.sub(measured, PERFORMANCE.read_text(encoding="utf-8"))
     PERFORMANCE.write_text(performance, encoding="utf-8")
     README.write_text(
         with_headlines(README.read_text(encoding="utf-8"), performance), encoding="utf-8"

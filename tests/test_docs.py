@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from refresh_docs import COMMAND, with_headlines
+from refresh_docs import ROW, measured, with_headlines
 
 import deltalab as dl
 from deltalab.assets import DATA, NOTEBOOKS
@@ -14,7 +14,7 @@ from deltalab.lower.lowering import LOWERINGS
 from deltalab.lower.moves import MOVES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", DATA / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), DATA / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def read(path):
@@ -22,33 +22,23 @@ def read(path):
 
 
 def test_the_headline_table_repeats_the_benchmark():
-    assert read("README.md").count("| `watch_") == 6
+    assert read("README.md").count("| `watch_") == 7
     assert read("README.md") == with_headlines(read("README.md"), read("docs/performance.md"))
 
 
 @pytest.mark.parametrize(
-    ("command", "table"),
-    [block for block in COMMAND.findall(read("docs/performance.md")) if "$" not in block[0]],
-    ids=lambda text: text if text.startswith("deltalab") else "",
+    "row",
+    [row for row in ROW.finditer(read("docs/performance.md")) if row[1] in dl.SHIPPED],
+    ids=lambda row: " ".join(row.groups()[:3]),
 )
-def test_the_benchmark_tables(command, table):
+def test_the_benchmark_tables(row):
     """`make docs` rewrites them."""
-    options = dict(re.findall(r"--(\S+) (\S+)", command))
-    compiler, budget = options.get("compiler", "clang"), int(options.get("ram-budget", 0)) or None
     try:
-        if compiler == "gcc" and toolchain.version(compiler) != "GCC 12.2.1":
-            pytest.skip("the table is for another GCC")
+        if "gcc" in row[3] and toolchain.version("gcc") != "GCC 12.2.1":
+            pytest.skip("the row is for another GCC")
     except dl.Refused as why:
         pytest.skip(str(why))
-    for line in table.splitlines()[1:]:
-        name, stride, _, cycles, _, worst, ram, flash, speedup, _, _, baseline, *_ = line.split()
-        core = options.get("core", "M4")
-        m = dl.measure(dl.shipped(name), int(stride), budget, core=core, compiler=compiler)
-        figures = m.cycles, m.worst_push, m.ram_bytes, m.flash_bytes
-        assert [cycles, worst, ram, flash] == [f"{figure:,.0f}" for figure in figures]
-        cmsis = dl.recorded_cmsis(dl.shipped(name), core).measurement.cycles
-        assert baseline == f"{cmsis:,.0f}"
-        assert float(speedup) == pytest.approx(cmsis / m.cycles, rel=0.005)
+    assert row[0] == measured(row)
 
 
 def test_the_accuracy_table():

@@ -17,6 +17,7 @@ from deltalab import builder as b
 from deltalab.codegen.source import generate
 from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
+from deltalab.engines import compiled
 from deltalab.engines.compiled import Emulated
 from deltalab.model.window import run_layers, windows_of
 from deltalab.verify.signals import varied_signal
@@ -218,6 +219,7 @@ def test_a_failed_export_leaves_the_earlier_one_whole(failing, tmp_path, monkeyp
 def built_with(monkeypatch, *flags):
     command = toolchain.command
     monkeypatch.setattr(toolchain, "command", lambda *which: [*command(*which), *STRICT, *flags])
+    monkeypatch.setattr(compiled, "_build", compiled._build.__wrapped__)  # which remembers builds
 
 
 @needs("arm-none-eabi-gcc")
@@ -279,6 +281,5 @@ def test_the_header_quantises_as_python_does():
     quantise.argtypes = [ctypes.c_float]
     halves = (np.arange(-300, 300) / 2 * model.input.scale).astype(np.float32)
     values = np.concatenate([halves, np.nextafter(halves, 0), np.float32([1e30, -1e30] * 300)])
-    with pytest.warns(UserWarning, match="clips"):
-        wanted = dl.quantise(values.reshape(-1, 6), model).ravel()
+    wanted = dl.quantise(values.reshape(-1, 6), model, allow_clipping=True).ravel()
     assert [quantise(value) for value in values] == wanted.tolist()

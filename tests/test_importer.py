@@ -128,7 +128,7 @@ def test_mutated_files_are_refused_or_stream_exactly(name):
         ("flat_input__b1", {"frame_size": 6}, (24, 6), None),
         ("channels_first__b1", {"time_axis": -1}, (48, 3), None),
         ("channels_first__b1", {}, (48, 3), "along axis 2"),
-        ("time_on_width__b1", {}, (48, 3), None),
+        ("time_on_width__b1", {}, (48, 3), "taken to be axis 1"),
     ],
 )
 def test_where_time_is(name, options, shape, note):

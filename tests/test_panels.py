@@ -18,6 +18,7 @@ from deltalab import builder as b
 from deltalab import limits, plots, typed
 from deltalab.answer.page import Page, Table
 from deltalab.cli.lab import without_controls
+from deltalab.plots import panels
 
 PADDED = b.build([b.conv(16, 3, padding="same"), b.global_mean(), b.dense(3)], window=24, frame=2)
 

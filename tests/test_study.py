@@ -44,7 +44,7 @@ def test_the_m33_takes_the_dsp_path():
 
 
 def test_cmsis_is_recorded_for_these_very_files_only():
-    for model in map(dl.shipped, dl.SHIPPED):
+    for model in map(dl.shipped, set(dl.SHIPPED) - {"watch_gru"}):  # CMSIS-NN has no GRU
         for core in TARGETS:
             found = dl.recorded_cmsis(model, core)
             assert found.measurement.macs == model.macs and found.measurement.core == core
@@ -90,14 +90,16 @@ def test_cmsis_calls_compile_and_pass_the_layers_shapes(upright):
 
 
 def test_layers_without_a_cmsis_call_are_named():
-    with pytest.raises(dl.Refused, match="tanh_1"):
-        Calls(b.build([b.activation("tanh")]), upright=False)
+    with pytest.raises(dl.Refused, match=r"lstm_1|projection_1"):
+        Calls(b.build([b.lstm(4)]), upright=False)
 
 
 @pytest.mark.skipif("CMSIS_LIBRARY" not in os.environ, reason="set CMSIS_LIBRARY and CMSIS_INCLUDE")
 def test_a_built_cmsis_library_has_parity():
     paths = os.environ["CMSIS_LIBRARY"], os.environ["CMSIS_INCLUDE"]
     assert dl.measure_cmsis(b.build(COVERED), *paths).parity
+    gated = [b.conv(8, 3), b.gate(b.global_mean(), b.dense(8)), b.gate(b.conv(8, 1))]
+    assert dl.measure_cmsis(b.build(gated, window=16), *paths).parity
     recorded = dl.recorded_cmsis(dl.shipped()).measurement.cycles
     found = dl.measure_cmsis(dl.shipped(), *paths)
     assert found.parity and found.measurement.cycles == pytest.approx(recorded, rel=0.2)

@@ -120,8 +120,10 @@ def _unpadded(case: Case, _: Verdict) -> Idea:
     return about, replace(case, model=found.model), Command("unpad")
 
 
-def _carried(case: Case, _: Verdict) -> Idea:
+def _carried(case: Case, verdict: Verdict) -> Idea:
     if case.model.carries_state:
         return None
+    if lined_up := _lined_up(case, verdict):  # a carried state needs that
+        case = lined_up[1]
     about = "Carrying the state makes another function"
     return about, replace(case, model=carry_state(case.model)), Command("carry_state")

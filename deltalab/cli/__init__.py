@@ -16,6 +16,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
+
 import deltalab as dl
 from deltalab.answer.commands import as_flag
 from deltalab.cli import planned, recorded
@@ -46,6 +48,9 @@ def _dispatch(words: list[str]) -> int:
         open_lab(Path(words[1] if named else "deltalab-notebooks"), words[1 + named :])
         return 0
     arguments = _parser().parse_args(words)
+    if _lacks_memory():
+        raise MemoryError
+    np.ones((128, 128)) @ np.ones((128, 128))  # BLAS exits with 1 if it finds no room later
     with warnings.catch_warnings(), contextlib.ExitStack() as undo:
         undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)

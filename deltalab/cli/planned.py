@@ -29,6 +29,7 @@ def add_commands(commands: Any) -> None:
     add_layout(bench)
     bench("--stride", type=int, action="append", metavar="N", help="default: 1, 8 and the window")
     bench("--ram-budget", type=size, metavar="BYTES", help="for state, scratch and stack")
+    bench("--carry-state", action="store_true", help="never restart a recurrence")
     for add in (report, bench):
         add("--compiler", choices=COMPILERS, default="clang", help="gcc is arm-none-eabi-gcc")
     for add in (report, cmsis):

@@ -10,7 +10,7 @@ from deltalab.codegen.source import joined
 from deltalab.errors import Refused
 from deltalab.kernels import text
 from deltalab.model.graph import Model, Read
-from deltalab.model.ops import Across, Add, Conv, Depthwise, Pool, Softmax, Weighted
+from deltalab.model.ops import Across, Add, Conv, Depthwise, Mul, Pool, Softmax, Table, Weighted
 from deltalab.plan.stores import Scratch
 
 
@@ -73,7 +73,8 @@ class Calls:
     def _refuse(self) -> Refused:
         return Refused(
             f"There is no CMSIS-NN call here for {self.layer.name}: the baseline covers "
-            "convolution, depthwise, dense, pooling, add, mean, pad and softmax."
+            "convolution, depthwise, dense, pooling, add, multiply, activations, mean, pad and "
+            "softmax."
         )
 
     def _input(self, read: Read, own_padding: bool) -> tuple[str, int, int]:
@@ -84,7 +85,7 @@ class Calls:
         columns = min(source.columns - skipped, span - before)
         after, size = span - before - columns, source.features
         address = f"s->arena + {self.offsets[read.source] + skipped * size}"
-        if read.stride == 0 or columns < 1:
+        if (read.stride == 0 and not isinstance(self.layer.op, Mul)) or columns < 1:
             raise self._refuse()
         if read.fill is None or before == after == 0 or (own_padding and 0 <= after - before <= 1):
             return address, columns, before
@@ -119,6 +120,15 @@ class Calls:
             )
         elif isinstance(op, Add) and op.signs == (1, 1) and not op.squared and plain:
             self._add(op)
+        elif isinstance(op, Mul) and op.constant is None and layer.reads[0].stride == 1:
+            self._multiply(op)
+        elif isinstance(op, Table) and plain:  # the library has no call for most of these
+            address, values = (
+                self._input(layer.reads[0], False)[0],
+                self._array("int8_t", op.values),
+            )
+            loop = f"for (int i = 0; i < {layer.columns * layer.features}; i++)"
+            self.body += text.block(loop, [f"({self.out})[i] = ({values})[({address})[i] + 128];"])
         elif isinstance(op, Softmax) and plain:
             address = self._input(layer.reads[0], own_padding=False)[0]
             rows = layer.columns * layer.features // op.depth
@@ -212,3 +222,18 @@ class Calls:
         scaling = output.zero_point, output.scale.multiplier[0], output.scale.shift[0]
         clamp = output.low, output.high
         self._checked("arm_elementwise_add_s8", *operands, 20, self.out, *scaling, *clamp, size)
+
+    def _multiply(self, op: Mul) -> None:
+        """A second operand that stands still, as in squeeze-excite, takes a call a column."""
+        layer, output = self.layer, op.output
+        first, second = (self._input(read, own_padding=False)[0] for read in layer.reads)
+        calls = 1 if layer.reads[1].stride == 1 else layer.columns
+        size = layer.columns * layer.features // calls
+        self.body.append(f"for (int i = 0; i < {calls}; i++)")
+        self._checked(
+            "arm_elementwise_mul_s8",
+            *(f"{first} + i * {size}", f"{second} + i * {layer.reads[1].stride * size}"),
+            *(-op.zero_points[0], -op.zero_points[1], f"{self.out} + i * {size}"),
+            *(output.zero_point, output.scale.multiplier[0], output.scale.shift[0]),
+            *(output.low, output.high, size),
+        )
