@@ -1,24 +1,33 @@
 """Float, hybrid and ONNX models become int8 files that are exact and close to the original."""
 
+import ctypes
 import importlib.util
 import io
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import assert_parity
+from test_onnx_nodes import onnx_file
 
 import deltalab as dl
+from deltalab import builder as b
+from deltalab.assets import DATA
+from deltalab.builder.draft import Draft
 from deltalab.cli import main
+from deltalab.codegen.source import generate
+from deltalab.emulate import toolchain
+from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
-from deltalab.rewrite.convert import _split
-from deltalab.rewrite.outcomes import real_outputs
+from deltalab.model.window import windows_of
 
 pytest.importorskip("ai_edge_litert")
-onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 FOLDER = Path(__file__).with_name("float_models")
+FIELD = FOLDER / "field"
 
 
 def npy(values):
@@ -67,19 +76,14 @@ def test_channels_first_tflite_files_get_time_first():
     assert (model.window, model.frame_size) == (3, 64) and found.error < 0.1
 
 
-def test_no_sample_is_both_calibrated_and_compared_on():
-    seen, unseen, cautions = _split([np.arange(999)[:, None], np.arange(1000, 1030)[:, None]], 20)
-    assert (
-        not cautions and not np.intersect1d(seen, unseen).size and min(len(seen), len(unseen)) > 99
-    )
-    assert "overlap" in _split([np.arange(30)[:, None]], 20)[2][0]
-
-
-@pytest.mark.filterwarnings("ignore:The recording is so small")
-def test_poor_agreement_warns():
+def test_an_outlier_is_blamed_and_an_accepted_loss_stays_in_the_file():
     values = np.random.default_rng(0).normal(0, 1, (600, 3))
     values[5] = 3000
-    assert "poor" in dl.convert(FOLDER / "flatten_dense__b1_float.tflite", npy(values)).warnings[0]
+    arguments = FOLDER / "flatten_dense__b1_float.tflite", npy(values)
+    with pytest.raises(dl.Refused, match=r"differs too much.*arises in the recording.*accept_loss"):
+        dl.convert(*arguments)
+    model = dl.load(dl.convert(*arguments, accept_loss=True).model.origin.content)
+    assert "% of the decisions" in model.metadata.loss and model.metadata.loss in model.notes
 
 
 def test_refusals(monkeypatch):
@@ -87,7 +91,7 @@ def test_refusals(monkeypatch):
     for source, recording, words in [
         ((FOLDER / "resnet_dynamo.onnx").read_bytes(), WORKOUT, "keeps its weights in"),
         (script[:-500], WORKOUT, "truncated"),
-        (script.replace(b"\x04Clip", b"\x04Gelu"), WORKOUT, "'Gelu' cannot be converted"),
+        (script.replace(b"\x04Clip", b"\x04Clop"), WORKOUT, "cannot run the model.*Clop"),
         (script, NOISE, "has 3 channels .* takes 6"),
         (script, npy(np.ones((100, 6))), "100 samples, and one window needs 128"),
         (script, [], "needs a recording"),
@@ -113,67 +117,161 @@ def test_the_command_overwrites_no_input_and_leaves_nothing_behind(tmp_path, cap
     assert dl.load(tmp_path / "new.tflite").window == 128
 
 
-def onnx_file(*nodes, **constants):
-    """A chain of (operator, its constants' names, attributes) on [batch, 3, 21]."""
-    h = onnx.helper
-    chain = [
-        h.make_node(op, [f"t{n}", *more], [f"t{n + 1}"], **a)
-        for n, (op, more, a) in enumerate(nodes)
-    ]
-    ends = (
-        [h.make_tensor_value_info("t0", 1, ["N", 3, 21])],
-        [h.make_empty_tensor_value_info(f"t{len(nodes)}")],
-    )
-    weights = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = h.make_graph(chain, "net", *ends, weights)
-    return h.make_model(graph, opset_imports=[h.make_opsetid("", 13)]).SerializeToString()
-
-
-@pytest.mark.parametrize(
-    "node",
-    [
-        ("BatchNormalization", "vvvv", {"momentum": 0.9}),
-        ("MaxPool", "", {"kernel_shape": [3], "pads": [1, 1]}),
-        ("MaxPool", "", {"kernel_shape": [4], "pads": [2, 2], "strides": [3], "ceil_mode": 1}),
-        ("AveragePool", "", {"kernel_shape": [2], "strides": [2], "ceil_mode": 1}),
-        ("ConvTranspose", "w", {"strides": [3], "pads": [1, 1], "output_padding": [2]}),
-        (
-            "Resize",
-            ["", "s"],
-            {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
-        ),
-        ("Clip", "lh", {}),
-        ("Max", "l", {}),
-        ("Min", ["l", "t0"], {}),
-        ("ReduceSum", "a", {}),
-    ],
-    ids=lambda node: node[0],
-)
-def test_single_onnx_nodes(node):
-    floats = {
-        "v": [1, 2, 3],
-        "w": np.sin(range(18)).reshape(3, 3, 2),
-        "s": [1, 1, 1.5],
-        "l": 0,
-        "h": 6,
-    }
-    constants = {name: np.array(value, np.float32) for name, value in floats.items()}
-    found = dl.convert(onnx_file(node, a=np.array([2]), **constants), NOISE)
-    assert found.error < 0.1
-    assert_parity(dl.check_parity(dl.make_plan(found.model, 7), core=None))
-
-
 def test_an_output_without_axes():
-    found = dl.convert(onnx_file(("ReduceMax", "", {"keepdims": 0}), ("Sigmoid", "", {})), NOISE)
+    net = onnx_file(("ReduceMax", [0], {"keepdims": 0}), ("Sigmoid", [1]), shape=(1, 3, 21))
+    found = dl.convert(net, NOISE)
     assert found.model.output_size == 1 and found.agreement == 1
+    assert "proves little" in found.warnings[0]
     assert_parity(dl.check_parity(dl.make_plan(found.model, 7), core=None))
 
 
 def test_a_frame_size_finds_the_shorter_axis_to_be_time():
-    net = onnx_file(("Tanh", "", {}))
+    net = onnx_file(("Tanh", [0]), shape=(1, 3, 21))
     values = np.sin(np.arange(2100)).reshape(-1, 21)
     model = dl.convert(net, npy(values), frame_size=21).model
-    got = real_outputs(model, dl.quantise(values[:3], model)[None])
-    assert np.allclose(got, np.tanh(values[:3]), atol=0.03)
+    assert np.allclose(real_outputs(model, values[:3], 1)[0], np.tanh(values[:3]), atol=0.03)
     with pytest.raises(dl.Refused, match=r"2 channels.*time_axis.*frame_size"):
         dl.convert(net, npy(np.ones((99, 2))))
+
+
+def real_outputs(model, values, stride):
+    rows = dl.run(dl.make_plan(model, stride), dl.quantise(values, model))
+    return [output.real(rows) for output in model.outputs]
+
+
+def in_onnxruntime(path, values, stride):
+    session = onnxruntime.InferenceSession(path)
+    windows = windows_of(values.astype(np.float32), 128, stride).swapaxes(1, 2)
+    found = [session.run(None, {session.get_inputs()[0].name: each[None]}) for each in windows]
+    return [np.stack(each) for each in zip(*found, strict=True)]
+
+
+with np.load(DATA / "circuit.npz") as saved:
+    CIRCUIT = saved["hundredths"][:6000] / 100
+EARLY = np.arange(len(CIRCUIT)) % 750 < 500
+DEGREES = np.repeat([1, 57.2958], 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "units"),
+    [("degrees", DEGREES), ("instance_norm", 1), ("zscore", 1), ("two_heads_gelu", 1)],
+)
+def test_trained_networks_keep_their_decisions_on_other_data(name, units):
+    path, values = FIELD / f"{name}.onnx", CIRCUIT * units
+    model = dl.convert(path, npy(values[EARLY])).model
+    got, expected = real_outputs(model, values[~EARLY], 4), in_onnxruntime(path, values[~EARLY], 4)
+    assert np.mean(got[0].argmax(axis=-1) == expected[0].argmax(axis=-1)) >= 0.97
+    assert all(np.abs(a - b).mean() < 0.05 * b.std() for a, b in zip(got, expected, strict=True))
+    assert bool(model.input.gains) == (name != "two_heads_gelu")
+    assert_parity(dl.check_parity(dl.make_plan(model, 32), core=None))
+
+
+def test_keras_normalises_unlike_channels_and_unpadding_keeps_their_ranges():
+    found = dl.convert(FIELD / "keras_degrees.tflite", npy(CIRCUIT * DEGREES))
+    new = dl.unpad(found.model, dl.quantise(CIRCUIT * DEGREES, found.model)).model
+    assert found.agreement > 0.98 and new.input == found.model.input and new.input.gains
+    assert_parity(dl.check_parity(dl.make_plan(new, 32), core=None))
+
+
+def test_a_closing_argmax_becomes_the_top_class():
+    model = dl.convert(FIELD / "argmax.onnx", npy(CIRCUIT[EARLY])).model
+    rows = dl.run(dl.make_plan(model, 8), dl.quantise(CIRCUIT, model))
+    (expected,) = in_onnxruntime(FIELD / "argmax.onnx", CIRCUIT, 8)
+    assert np.mean(model.deciding.top(rows) == expected.ravel()) > 0.98
+
+
+def test_several_outputs_of_an_int8_file_follow_each_other():
+    draft = Draft(0)
+    steps = b.conv(4, 3, padding="same")(draft, draft.tensor((1, 12, 1, 2), draft.fresh()))
+    scores = b.chain(b.global_mean(), b.dense(7))(draft, steps)
+    flag = b.chain(b.global_max(), b.dense(1), b.activation("logistic"))(draft, steps)
+    top = draft.add(flatfile.Tensor((1, 1, 1), "int32"))
+    draft.operators.append(flatfile.Operator("ARG_MAX", (scores, draft.integers(3)), (top,)))
+    graph = flatfile.Graph(draft.tensors, draft.operators, (0,), (steps, top, flag))
+    model = dl.load(flatfile.write(graph))
+    assert [(each.offset, each.kind) for each in model.outputs] == [
+        (0, "values"),
+        (48, "scores"),
+        (55, "flags"),
+    ]
+    assert model.deciding is model.outputs[1] and "ARG_MAX" in model.notes[0]
+    assert "MODEL_OUTPUT_2_OFFSET 55" in generate(dl.make_plan(model))["model.h"]
+    new = dl.unpad(model).model
+    assert [each.shape for each in new.outputs] == [each.shape for each in model.outputs]
+    assert_parity(dl.check_parity(dl.make_plan(model, 3)))
+
+
+@pytest.mark.parametrize(("name", "units"), [("degrees", DEGREES), ("two_heads_gelu", 1)])
+def test_the_header_turns_real_values_into_bytes_and_back(name, units):
+    values = np.ascontiguousarray(CIRCUIT[:1500] * units, np.float32)
+    model = dl.convert(FIELD / f"{name}.onnx", npy(values)).model
+    plan, signal = dl.make_plan(model, 64), dl.quantise(values, model)
+    glue = """#include "model.h"
+    void frame(const float *values, int8_t *bytes) { model_quantise_frame(values, bytes); }
+    float value(const int8_t *output, int index) { return model_output_value(output, index); }
+    int top(const int8_t *output) { return model_top(output); }
+    """
+    c = toolchain.host_library({"model.h": generate(plan)["model.h"], "model.c": glue})
+    c.value.restype, frames, rows = ctypes.c_float, np.zeros_like(signal), dl.run(plan, signal)
+    for sample, frame in zip(values, frames, strict=True):
+        c.frame(sample.ctypes, frame.ctypes)
+    assert np.array_equal(frames, signal)
+    assert [c.top(row.ctypes) for row in rows] == rows[:, :7].argmax(axis=1).tolist()
+    reals = np.hstack([output.real(rows).reshape(len(rows), -1) for output in model.outputs])
+    assert np.allclose([[c.value(r.ctypes, at) for at in range(len(r))] for r in rows], reals)
+
+
+@pytest.mark.parametrize("name", ["split_relu", "wide_clip", "pad_value", "faded_gate", "qdq"])
+def test_awkward_networks_follow_the_original(name):
+    found = dl.convert(FIELD / f"{name}.onnx", NOISE)
+    assert found.error < 0.05 and found.agreement > 0.97
+    assert_parity(dl.check_parity(dl.make_plan(found.model, 8), core=None))
+
+
+@pytest.mark.parametrize(("name", "channels"), [("open_time.onnx", 3), ("keras_open.tflite", 6)])
+def test_an_open_time_axis_needs_a_window(name, channels):
+    with pytest.raises(dl.Refused) as why:
+        dl.convert(FIELD / name, recording := npy(CIRCUIT[:2000, :channels]))
+    assert why.value.settings == [Setting("window")]
+    assert dl.convert(FIELD / name, recording, window=40).model.window == 40
+
+
+def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
+    found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
+    assert found.error < 0.02 and "agree" not in repr(found)
+    with pytest.raises(dl.Refused, match=r"values 1, 2, 3 of the output are lost.*Concat"):
+        dl.convert(FIELD / "joined_outputs.onnx", NOISE)
+    with pytest.raises(dl.Refused, match="already streams"):
+        dl.convert(FIELD / "state_io.onnx", NOISE)
+
+
+def test_a_rare_event_is_still_found():
+    values = np.random.default_rng(0).normal(0, [0.05, 20], (20_000, 2))
+    values[12_345, 0] = 3
+    kept = dl.convert(FIELD / "rare_event.onnx", npy(values)).comparison.outputs[0].classes
+    assert [each.share for each in kept] == [1, 1]
+
+
+def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
+    header, *rows = WORKOUT.read_text().splitlines()
+
+    def log(rate):
+        timed = (f"{n / rate},{row}" for n, row in enumerate(rows))
+        return "\n".join([f"time,{header}".replace("ax", "ax (g)"), *timed]).encode()
+
+    path = FOLDER / "pooled_script.onnx"
+    found = dl.convert(path, log(50), labels="exercise")
+    assert found.model.metadata == replace(dl.shipped().metadata, units=("g", *[""] * 5))
+    assert min(found.comparison.accuracy) > 0.8
+    with pytest.raises(dl.Refused, match=r"different rates.*50 Hz.*60 Hz.*sample_rate"):
+        dl.convert(path, [log(50), log(60)])
+    with pytest.raises(dl.Refused, match="real units"):
+        dl.convert(path, dl.workout())
+
+
+def test_a_fault_in_translating_is_no_refusal(monkeypatch):
+    from deltalab.rewrite.onnx_file import NODES
+
+    monkeypatch.setitem(NODES, "Conv", lambda node: len(None))
+    with pytest.raises(TypeError):
+        dl.convert(FIELD / "split_relu.onnx", NOISE)

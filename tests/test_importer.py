@@ -14,6 +14,7 @@ from deltalab.codegen.source import generate
 from deltalab.engines.stream import Stream
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Operator
+from deltalab.lower.lowering import LOWERINGS
 from deltalab.model.window import run_layers, windows_of, work_of
 from deltalab.verify.signals import varied_signal
 
@@ -50,7 +51,7 @@ BAD_FILES = {
     r"\.h5": b"\x89HDF\r\n\x1a\n" + bytes(99),
     "ONNX": b"\x08\x07\x12\x07pytorch" + bytes(99),
     r"not a \.tflite": b"ax,ay,az\n1,2,3\n",
-    "a float model.*deltalab convert": retyped("float32", "float32"),
+    "a float model.*dl.convert": retyped("float32", "float32"),
     "hybrid": retyped("int8", "float32"),
     "int16 activations": retyped("int8", "int16"),
     "uint8 activations": retyped("uint8", "uint8"),
@@ -163,3 +164,13 @@ def test_a_built_model_saves_and_loads(tmp_path):
 def test_the_builder_refuses_nonsense(layer):
     with pytest.raises(dl.Refused):
         b.build([layer])
+
+
+@pytest.mark.parametrize("fault", [TypeError, KeyError, IndexError, AttributeError])
+def test_a_fault_in_lowering_is_not_blamed_on_the_file(fault, monkeypatch):
+    def broken(call):
+        raise fault
+
+    monkeypatch.setitem(LOWERINGS, "CONV_2D", broken)
+    with pytest.raises(fault):
+        dl.load(SMALL.origin.content)

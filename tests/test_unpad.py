@@ -9,8 +9,10 @@ from support import assert_parity, load_from_corpus
 
 import deltalab as dl
 from deltalab import builder as b
+from deltalab.builder.draft import Draft
 from deltalab.cli import main
 from deltalab.examples import WORKOUT
+from deltalab.formats import flatfile
 from deltalab.model.geometry import geometry_of
 from deltalab.model.ops import Gather, Table
 from deltalab.model.window import run_layers, windows_of
@@ -150,3 +152,36 @@ def test_the_command(tmp_path, capsys):
     for words in ("another function", "30 before and 0 after", "no delay", "Accuracy", "Validate"):
         assert words in said
     assert dl.load(tmp_path / "new.tflite").window == 158
+
+
+def test_the_receptive_field_is_not_cut_short_by_the_window():
+    found = dl.unpad(dl.load(Path(__file__).parent / "float_models/field/last_step.tflite"))
+    assert found.receptive_field == 95 and "nothing to gain" in repr(found)
+
+
+def test_a_class_or_a_value_that_came_from_the_padding_is_missed(tmp_path):
+    draft = Draft(0)
+    x = draft.tensor((1, 32, 1, 1), (0.02, 0))
+    step = draft.tensor((1, 2, 1, 1), (0.01, 0), data=np.int8([-100, 100]).reshape(1, 2, 1, 1))
+    inputs = [
+        b.pad(1, 0)(draft, x),
+        step,
+        draft.tensor([1], (2e-4, 0), "int32", data=np.int32([0])),
+    ]
+    options = {"Padding": 1, "StrideH": 1, "StrideW": 1}
+    rise = b.global_max()(
+        draft, draft.apply("CONV_2D", inputs, draft.shape(x), None, "Conv2DOptions", **options)
+    )
+    above = draft.apply(
+        "SUB", [rise, draft.tensor([1], (0.02, 0), data=np.int8([50]))], table="SubOptions"
+    )
+    signal = np.int8(100 * np.exp(-(np.linspace(-20, 20, 3000) ** 2)))[:, None]
+    for end, words in [
+        (b.activation("logistic")(draft, above), "yes keeps 0% of its"),
+        (rise, "mean goes from"),
+    ]:
+        model = dl.load(flatfile.write(draft.graph(end)), time_axis=1)
+        with pytest.raises(dl.Refused, match=words):
+            dl.unpad(model, signal)
+        dl.unpad(model, signal, accept_loss=True).model.save(tmp_path / "new.tflite")
+        assert words in dl.load(tmp_path / "new.tflite").metadata.loss

@@ -62,8 +62,8 @@ class Unpadding:
             f"{old.ram_bytes:,}. That is {whole / new.cycles:.1f} times as fast as the original "
             "per window.",
         ]
-        if new.cycles >= old.cycles:
-            lines.append("There is nothing to gain at this stride.")
+        if LEAST_GAIN * new.cycles > old.cycles:
+            lines.append("There is nothing to gain at this stride, or under a tenth.")
         if layer := whole_window_layer(self.model):
             lines.append(f"From {layer} on it needs the whole window, and any padding there stays.")
         if self.comparison:

@@ -36,8 +36,10 @@ def add_commands(commands: Any) -> None:
         add("--columns", type=_split, metavar="A,B,C", help="names, or positions counting from 0")
     convert("--calibrate", required=True, nargs="+", metavar="RECORDING", help="typical input")
     unpad("--recording", help="compare the two models' decisions on this")
-    unpad("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
-    unpad("--classes", type=_split, metavar="A,B,C", help="the labels, in the outputs' order")
+    convert("--window", type=int, metavar="N", help="the length of an open time axis")
+    for add in (convert, unpad):
+        add("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
+        add("--classes", type=_split, metavar="A,B,C", help="the labels, in the outputs' order")
     unpad("--stride", type=int, metavar="N", help="for the cycles; default: the layers' own")
     for add in (convert, unpad):
         add("--accept-loss", action="store_true", help="write a model that differs too much")
@@ -84,7 +86,18 @@ def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> No
 
 def _convert(a: Arguments) -> int:
     found = dl.convert(
-        a.model, a.calibrate, a.columns, a.time_axis, a.frame_size, None, a.sample_rate
+        a.model,
+        a.calibrate,
+        a.columns,
+        a.time_axis,
+        a.frame_size,
+        None,
+        a.sample_rate,
+        a.window,
+        a.labels,
+        a.classes,
+        a.accept_loss,
+        a.allow_clipping,
     )
     _save(found.model, a.out, [a.model, *a.calibrate, *found.side_files])
     print(found, f"Wrote {a.out}.", sep="\n")

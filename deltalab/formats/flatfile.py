@@ -47,10 +47,14 @@ class Tensor:
 
     @property
     def scale(self) -> np.float32:
+        if not len(self.scales):
+            raise ValueError("a tensor has no scale")
         return self.scales[0]
 
     @property
     def zero_point(self) -> int:
+        if not len(self.zero_points):
+            raise ValueError("a tensor has no zero point")
         return int(self.zero_points[0])
 
     @property
@@ -66,6 +70,7 @@ class Operator:
     options: dict[str, Any] = field(default_factory=dict)
     options_table: str | None = None  # "Conv2DOptions" and so on
     bodies: "tuple[Graph, ...]" = ()  # a WHILE's condition and body
+    name: str = ""  # of the layer that it was made of; no file keeps it
 
 
 @dataclass(frozen=True, eq=False)

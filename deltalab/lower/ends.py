@@ -7,6 +7,7 @@ import numpy as np
 
 from deltalab.formats.editor import RESHAPES, Editor
 from deltalab.formats.flatfile import Graph, Operator
+from deltalab.lower.lookups import folded, unfolded
 from deltalab.lower.views import Network
 from deltalab.model.ends import Output, Quantisation
 
@@ -15,8 +16,9 @@ ARG_MAX_NOTE = "The closing ARG_MAX is left out: the output is the scores that i
 MOST_CLASSES = 512  # a longer vector is a waveform or a spectrum
 
 
-def with_ranges(graph: Graph, ranges: Ranges | None) -> Graph:
-    """An int8 graph behind a float input, a multiplication, an addition and a QUANTIZE."""
+def whole_of(graph: Graph, ranges: Ranges | None = None) -> Graph:
+    """A core as a file holds it. With `ranges`, a float MUL, an ADD and a QUANTIZE come first."""
+    graph = unfolded(graph)
     if ranges is None:
         return graph
     out, end = Editor(graph), graph.inputs[0]
@@ -38,7 +40,8 @@ def core_of(graph: Graph) -> tuple[Graph, Ranges | None]:
             at = path[-1].inputs[0]
         outputs.append(at)
     operators = [op for op in graph.operators if op not in closing]
-    graph = replace(graph, operators=operators, outputs=tuple(dict.fromkeys(outputs)))
+    graph = folded(replace(graph, operators=operators, outputs=tuple(dict.fromkeys(outputs))))
+    operators = list(graph.operators)
     if [op.kind for op in operators[:3]] != ["MUL", "ADD", "QUANTIZE"] or len(graph.inputs) != 1:
         return graph, None
     x, found = graph.inputs[0], list[np.ndarray]()
@@ -48,7 +51,7 @@ def core_of(graph: Graph) -> tuple[Graph, Ranges | None]:
             values is None
             or op.inputs[:-1] != (x,)
             or len(op.outputs) != 1
-            or any(op.options.values())
+            or op.options.get("FusedActivationFunction")
         ):
             return graph, None
         if values.dtype != np.float32 or values.shape != graph.tensors[x].shape[-1:]:

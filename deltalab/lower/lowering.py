@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from deltalab.limits import check_shape
 from deltalab.lower import arithmetic, tables
@@ -56,6 +57,10 @@ def _unary(call: Call) -> np.ndarray:
     if call.kind == "QUANTIZE" and np.array_equal(values, tables.BYTES):  # as at a uint8 end
         return call.views[0]
     return table(call.network, call.kind.lower(), call.views[0], values)
+
+
+def _lookup(call: Call) -> np.ndarray:
+    return table(call.network, "lookup", call.views[0], bytes_of(call.views[1]))
 
 
 def _binary(call: Call) -> np.ndarray:
@@ -153,7 +158,9 @@ def _reduce_min(call: Call) -> np.ndarray:
 
 def _reduce(call: Call) -> np.ndarray:
     view, network = call.views[0], call.network
-    reduced = sorted({range(view.ndim)[axis] for axis in call.views[1].ravel().tolist()})
+    reduced = sorted(
+        {normalize_axis_index(axis, view.ndim) for axis in call.views[1].ravel().tolist()}
+    )
     kept = [axis for axis in range(view.ndim) if axis not in reduced]
     time = network.time_axis(view, range(view.ndim))
     others = [[axis for axis in axes if axis != time] for axes in (reduced, kept)]
@@ -179,6 +186,7 @@ LOWERINGS: dict[str, Callable[[Call], np.ndarray]] = {
     **dict.fromkeys(BINARY, _binary),
     **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX"], _reduce),
     **dict.fromkeys(SLIDING, sliding),
+    "LOOKUP": _lookup,
     "REDUCE_MIN": _reduce_min,
     "FULLY_CONNECTED": _dense,
     "SOFTMAX": _softmax,

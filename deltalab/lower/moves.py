@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from deltalab.limits import check_shape
 
@@ -25,6 +26,13 @@ def _mirror_pad(o: Options, x: np.ndarray, amounts: np.ndarray) -> np.ndarray:
     return np.pad(x, amounts, "symmetric" if o.get("Mode") else "reflect")
 
 
+def _indexed(x: np.ndarray, index: tuple[Any, ...]) -> np.ndarray:
+    try:
+        return np.asarray(x[index])
+    except IndexError:
+        raise ValueError("its bounds do not fit its input") from None
+
+
 def _strided_slice(
     o: Options, x: np.ndarray, begins: np.ndarray, ends: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
@@ -40,15 +48,18 @@ def _strided_slice(
         return slice(None if marked("Begin") else begin, None if marked("End") else end, step)
 
     bounds = zip(begins.tolist(), ends.tolist(), steps.tolist(), strict=True)
-    return np.asarray(x[tuple(entry(axis, *bound) for axis, bound in enumerate(bounds))])
+    return _indexed(x, tuple(entry(axis, *bound) for axis, bound in enumerate(bounds)))
 
 
 def _slice(o: Options, x: np.ndarray, begins: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    return x[tuple(slice(b, None if n < 0 else b + n) for b, n in zip(begins, sizes, strict=True))]
+    bounds = zip(begins, sizes, strict=True)
+    return _indexed(x, tuple(slice(b, None if n < 0 else b + n) for b, n in bounds))
 
 
 def _split_v(o: Options, x: np.ndarray, sizes: np.ndarray, axis: np.ndarray) -> list[np.ndarray]:
-    sizes = np.where(sizes < 0, x.shape[axis.item()] - sizes.sum() - 1, sizes)
+    sizes = np.where(
+        sizes < 0, x.shape[normalize_axis_index(axis.item(), x.ndim)] - sizes.sum() - 1, sizes
+    )
     return np.split(x, np.cumsum(sizes)[:-1], axis.item())
 
 
@@ -80,7 +91,10 @@ def _cropped_space(o: Options, x: np.ndarray, block: np.ndarray, crops: np.ndarr
 def _gather(o: Options, x: np.ndarray, at: np.ndarray) -> np.ndarray:
     if o.get("BatchDims"):
         raise ValueError("batch_dims is not supported")
-    check_shape((x.size // x.shape[o.get("Axis", 0)], at.size))
+    length = x.shape[normalize_axis_index(o.get("Axis", 0), x.ndim)]
+    if not length or ((at < -length) | (at >= length)).any():
+        raise ValueError("an index is out of range")
+    check_shape((x.size // length, at.size))
     return np.take(x, at, o.get("Axis", 0))
 
 
@@ -132,7 +146,9 @@ MOVES: dict[str, Callable[..., Any]] = {
     "CONCATENATION": _joined(np.concatenate),
     "PACK": _joined(np.stack),
     "UNPACK": lambda o, x: list(np.moveaxis(x, o.get("Axis", 0), 0)),
-    "SPLIT": lambda o, axis, x: np.split(x, min(o["NumSplits"], x.size + 1), axis.item()),
+    "SPLIT": lambda o, axis, x: np.split(
+        x, np.clip(o["NumSplits"], 1, x.size + 1), normalize_axis_index(axis.item(), x.ndim)
+    ),
     "SPLIT_V": _split_v,
     "TILE": _tile,
     "RESIZE_NEAREST_NEIGHBOR": _resize,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import CONVERT
@@ -11,13 +11,25 @@ from deltalab.lower.lowering import LOWERINGS
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.tables import FLOAT_TABLES
 
-REQUANTISE = f"export the float model, and on that {CONVERT}"
+REQUANTISE = ("export the float model, and on that ", *CONVERT)
+# These have no int8 form in tflite-micro, so converting makes a look-up table of them.
+FLOAT_ONLY = (
+    "GELU",
+    "SQRT",
+    "EXP",
+    "LOG",
+    "POW",
+    "DIV",
+    "RELU_N1_TO_1",
+    "RELU_0_TO_1",
+    "SIN",
+    "COS",
+)
 _STATEFUL = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"}
 _WAYS_OUT = {
     "CUSTOM 'FlexTensorListReserve'": "export the recurrence with a fixed batch size of 1",
     "CUSTOM 'TFLM_DECODE'": "give the file from before its weights were compressed (LUT)",
     "CUSTOM 'ethos-u'": "give the file from before Vela compiled it",
-    "GELU": "tflite-micro lacks it too, so train with another activation, such as swish",
 }
 
 
@@ -30,14 +42,15 @@ def is_int8(content: bytes) -> bool:
 
 
 def screen_graph(graph: Graph) -> None:
+    screen_operators(graph, FLOAT_ONLY)
+    _screen_types(graph)  # a float model is told to convert, whatever its operators
     screen_operators(graph)
-    _screen_types(graph)
     for number, tensor in enumerate(graph.tensors):
         usable = np.isfinite(tensor.scales) & (tensor.scales >= 0)
         least = 0 if tensor.type == "uint8" else -128
         zero_points = (tensor.zero_points >= least) & (tensor.zero_points <= least + 255)
         if tensor.type in ("int8", "uint8") and not (usable.all() and zero_points.all()):
-            raise Refused(f"Tensor {number} has an impossible scale or zero point: {REQUANTISE}.")
+            raise Refused(f"Tensor {number} has an impossible scale or zero point: ", *REQUANTISE)
 
 
 def _already_streams(how: str) -> Refused:
@@ -60,13 +73,23 @@ def check_ends(inputs: list[tuple[int, ...]], outputs: list[tuple[int, ...]]) ->
         raise Refused("The model has no output: export it again.")
 
 
-def screen_operators(graph: Graph) -> None:
+def screen_operators(graph: Graph, more: tuple[str, ...] = ()) -> None:
     kinds = [op.kind for op in graph.operators]
     if stateful := sorted(_STATEFUL.intersection(kinds)):
         raise _already_streams(f"it keeps its own state ({stateful[0]})")
     check_ends(*([graph.tensors[at].shape for at in e] for e in (graph.inputs, graph.outputs)))
     for number, kind in enumerate(kinds):
-        if kind not in {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE", "WHILE"}:
+        if kind not in {
+            *LOWERINGS,
+            *MOVES,
+            *SHAPE_MATHS,
+            *FLOAT_TABLES,
+            "DEQUANTIZE",
+            "WHILE",
+            *more,
+        }:
+            if kind in FLOAT_ONLY:
+                raise Refused(f"tflite-micro has no int8 {kind} (operator {number}): ", *REQUANTISE)
             way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")
             raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
 
@@ -79,10 +102,11 @@ def _screen_types(graph: Graph) -> None:
         if "int16" in ends or ("uint8" in ends and computes):
             raise Refused(
                 f"The model has {'int16' if 'int16' in ends else 'uint8'} activations (operator "
-                f"{number}, {op.kind}), and deltalab takes int8: {REQUANTISE}."
+                f"{number}, {op.kind}), and deltalab takes int8: ",
+                *REQUANTISE,
             )
         if computes and op.kind not in FLOAT_TABLES and "float32" in ends:
-            way_out = CONVERT
+            way_out: tuple[str | Setting, ...] = CONVERT
             if any(tensor.type == "int8" and tensor.data is None for tensor in tensors):
                 what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
                 way_out = REQUANTISE
@@ -90,4 +114,4 @@ def _screen_types(graph: Graph) -> None:
                 what = "hybrid, with int8 weights but float activations"
             else:
                 what = "a float model"
-            raise Refused(f"The model is {what}, and parity needs int8 throughout: {way_out}.")
+            raise Refused(f"The model is {what}, and parity needs int8 throughout: ", *way_out)

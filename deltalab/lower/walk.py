@@ -7,19 +7,21 @@ import numpy as np
 
 from deltalab import limits
 from deltalab.errors import Refused
-from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 from deltalab.formats.loop import cell_of
 from deltalab.lower import tables
 from deltalab.lower.call import Call
-from deltalab.lower.lowering import LOWERINGS, table
+from deltalab.lower.damage import INTEGERS, fault_in
+from deltalab.lower.lowering import BINARY, LOWERINGS, table
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.recurrences import looped
 from deltalab.lower.screening import REQUANTISE
 from deltalab.lower.views import Network, constant
 from deltalab.model.ends import Quantisation
 
-_INTEGERS = ("bool", "int32", "int64")
+# What the lowerings, and NumPy on their behalf, say of shapes and scales that do not fit. Whatever
+# else a damaged file could cause is ruled out beforehand, so any other error is a bug.
+_MISFITS = (ValueError, ArithmeticError)
 
 
 class Walk:
@@ -44,16 +46,18 @@ class Walk:
         last_use = {at: number for number, op in enumerate(graph.operators) for at in op.inputs}
         last_use |= dict.fromkeys(graph.outputs, -1)
         for number, op in enumerate(graph.operators):
+            if fault := fault_in(op, graph, self.views):
+                raise Refused(f"The file is damaged: in operator {number} ({op.kind}), {fault}.")
             try:
                 with np.errstate(all="raise", under="ignore"):
                     self._step(op)
             except Refused:
                 raise
-            except flatfile.DAMAGE as error:
-                why = str(error).splitlines()[0] if type(error) is ValueError else "it is malformed"
+            except _MISFITS as error:
+                why = (str(error).splitlines() or ["its operands do not fit"])[0]
                 raise Refused(
-                    f"Operator {number} ({op.kind}) cannot be run exactly: {why}. Change that "
-                    "layer, or export the model again if the file is damaged."
+                    f"Operator {number} ({op.kind}) cannot be run exactly: {why}. Change "
+                    "that layer."
                 ) from None
             for at in op.inputs:
                 if last_use[at] == number:
@@ -86,7 +90,7 @@ class Walk:
         for at, result in zip(op.outputs, results, strict=True):
             self.views[at] = np.asarray(result)
             self.shapes[at] = limits.check_shape(self.views[at].shape)
-            if target.type in _INTEGERS:
+            if target.type in INTEGERS:
                 self.integers[at] = self.views[at]
             if self.views[at].size != math.prod(self.graph.tensors[at].shape):
                 self.misshapen.append(op.kind)
@@ -116,6 +120,8 @@ class Walk:
                 [self.graph.tensors[at] for at in (source, weights, bias)],
             )
         views = [self._view(at) for at in inputs]
+        if not views[0].size or (op.kind in BINARY and not views[1].size):
+            raise ValueError("its input is empty")
         has_setting = op.kind in ("MEAN", "SUM", "TRANSPOSE_CONV") or op.kind.startswith("REDUCE")
         operands = tensors[: 1 if has_setting else len(views)]
         if any(t.type != "int8" or len(t.scales) != 1 or not t.scale for t in (*operands, target)):
@@ -129,12 +135,12 @@ class Walk:
         source, target = (self.graph.tensors[at] for at in (op.inputs[1], op.outputs[0]))
         cell = cell_of(self.graph, op) if source.type == target.type == "int8" else None
         if cell is None:
-            raise Refused(f"The model's WHILE is no int8 recurrence of deltalab's: {REQUANTISE}.")
+            raise Refused("The model's WHILE is no int8 recurrence of deltalab's: ", *REQUANTISE)
         return looped(self.network, cell, self._view(op.inputs[1]), source, target)
 
     def _move(self, op: Operator, tensors: list[Tensor], target: Tensor) -> list[np.ndarray]:
         views = [self._view(at) for at in op.inputs if at >= 0]
-        data = [t for t in tensors if t.type not in (*_INTEGERS, "none")]
+        data = [t for t in tensors if t.type not in (*INTEGERS, "none")]
         if op.kind != "SHAPE" and any(t.type != target.type for t in data):
             raise ValueError("it mixes types")
         if op.kind == "CONCATENATION" and any(
@@ -143,7 +149,7 @@ class Walk:
             if len(t.scales)
         ):
             raise ValueError("its inputs have different scales")
-        if op.kind == "GATHER" and tensors[1].type not in _INTEGERS:
+        if op.kind == "GATHER" and tensors[1].type not in INTEGERS:
             raise ValueError("its indices depend on the signal")
         if op.kind == "SPACE_TO_BATCH_ND":
             self.block = views[1].tolist()
@@ -152,7 +158,11 @@ class Walk:
         options = {"NewShape": target.shape} | {k: v for k, v in op.options.items() if v != ()}
         if target.type == "int8" and len(target.zero_points):
             options["zero"] = constant(target.zero_point)
-        moves = SHAPE_MATHS | MOVES if target.type in _INTEGERS else MOVES
+        moves = SHAPE_MATHS | MOVES if target.type in INTEGERS else MOVES
+        if op.kind not in moves or (
+            op.kind in ("PAD", "SPACE_TO_BATCH_ND") and "zero" not in options
+        ):
+            raise ValueError("its types or scales are not those of an int8 model")
         results = moves[op.kind](options, *views)
         return results if isinstance(results, list) else [results]
 
@@ -168,9 +178,9 @@ class Walk:
     def quantisation(self, at: int) -> Quantisation:
         tensor = self.twins.get(at, self.graph.tensors[at])
         if tensor.type != "int8" or len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
-            raise Refused(f"The model's input or output is not quantised to int8: {REQUANTISE}.")
+            raise Refused("The model's input or output is not quantised to int8: ", *REQUANTISE)
         if not tensor.scale:
-            raise Refused(f"The model's input or output has a scale of 0: {REQUANTISE}.")
+            raise Refused("The model's input or output has a scale of 0: ", *REQUANTISE)
         return Quantisation(float(tensor.scale), tensor.zero_point)
 
     def logits_tensor(self) -> int | None:

@@ -1,56 +1,67 @@
 """A float or hybrid .tflite file, or an ONNX file, becomes an int8 .tflite file."""
 
-import contextlib
 import importlib.util
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.formats import flatfile
-from deltalab.formats.flatfile import Graph, Tensor
-from deltalab.formats.unpacking import Source, is_onnx, read_file, unpack
-from deltalab.lower.importer import load
+from deltalab.formats.unpacking import Source, is_onnx, read_file
+from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.layout import time_in
-from deltalab.lower.screening import is_int8
 from deltalab.model.graph import Model
 from deltalab.model.metadata import Metadata
-from deltalab.model.window import windows_of
 from deltalab.recordings.columns import OtherChannels
 from deltalab.recordings.reader import Columns, Recording, open_sheet, quantise
-from deltalab.rewrite import prepare
-from deltalab.rewrite.calibration import alike, unbroken
-from deltalab.rewrite.outcomes import decisions_of, real_outputs
-from deltalab.rewrite.static import static_graph
+from deltalab.rewrite.calibration import alike, windows_in
+from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
+from deltalab.rewrite.labels import Classes
 
-MOST_WINDOWS = 1000  # to calibrate on, and as many again to compare on
-POOR_AGREEMENT = 0.95
-LARGE_ERROR = 0.2
+if TYPE_CHECKING:
+    from deltalab.rewrite.onnx_file import OnnxFile
+    from deltalab.rewrite.tflite_file import TfliteFile
+
+LEAST_AGREEMENT = 0.9
+Layout = tuple[tuple[int, ...], int]  # a shape for the input, and its axis that is time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conversion:
     model: Model  # its save() writes the int8 file
-    agreement: float  # the share of decisions that equal the original's
-    error: float  # the outputs' RMS difference, as a share of their standard deviation
+    comparison: Comparison  # with the original, in its own runtime
     calibrated: int  # windows
-    compared: int  # other windows
     notes: tuple[str, ...]
-    warnings: tuple[str, ...]
     side_files: tuple[Path, ...] = ()  # that were read beside the original
+
+    @property
+    def agreement(self) -> float:
+        return self.comparison.agreement
+
+    @property
+    def error(self) -> float:
+        return self.comparison.error
+
+    @property
+    def compared(self) -> int:
+        return self.comparison.decisions
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        loss = self.model.metadata.loss
+        return (loss, *self.comparison.cautions) if loss else self.comparison.cautions
 
     def __repr__(self) -> str:
         summary = (
-            f"Converted to int8, calibrated on {self.calibrated:,} windows. This is another model, "
-            "and parity is against its own file.\n"
-            f"On {self.compared:,} other windows, {self.agreement:.1%} of its decisions agree with "
-            f"the original's, and its outputs differ by {self.error:.1%} of their spread."
+            f"Converted to int8, calibrated on {self.calibrated:,} windows and compared on those "
+            "between them. This is another model, and parity is against its own file."
         )
-        return "\n".join([*self.notes, summary, *(f"Warning: {w}" for w in self.warnings)])
+        lines = [*self.notes, summary, repr(self.comparison), self.model.metadata.loss]
+        return "\n".join(filter(None, lines))
 
 
 def convert(
@@ -61,92 +72,105 @@ def convert(
     frame_size: int | None = None,
     name: str | None = None,
     sample_rate: float | None = None,
+    window: int | None = None,
+    labels: str | int | None = None,
+    classes: Classes = None,
+    accept_loss: bool = False,
+    allow_clipping: bool = False,
 ) -> Conversion:
-    """Quantise a model, with the ranges that it meets on half of the recordings.
+    """Quantise a model, with the ranges that it meets on the recordings.
 
     Files are paths or bytes. Unless told, time is the axis that fits the recordings' channels.
+    `window` is the length of an open time axis, and `labels` the recordings' column of classes.
     """
     if not all(map(importlib.util.find_spec, ("ai_edge_litert", "onnx", "onnxruntime"))):
         raise Refused(
             "Converting needs the extra deltalab[convert]: run pip install '.[convert]' in "
-            "deltalab's folder, or pip install ai-edge-litert==2.4.1 onnx onnxruntime"
+            "deltalab's folder, or pip install ai-edge-litert onnx onnxruntime"
         )
-    from deltalab.rewrite import litert
-    from deltalab.rewrite.keras_loops import with_own_loops
-    from deltalab.rewrite.loops import quantise_with_loops
+    from deltalab.rewrite.attempts import best_attempt
     from deltalab.rewrite.onnx_file import OnnxFile
+    from deltalab.rewrite.tflite_file import TfliteFile
 
-    files = [recordings] if isinstance(recordings, str | bytes | os.PathLike) else recordings
+    files = [recordings] if isinstance(recordings, str | bytes | os.PathLike) else list(recordings)
+    if not files or not all(isinstance(each, str | bytes | os.PathLike) for each in files):
+        raise Refused(
+            "Calibrating needs a recording in real units, as a path or a file's bytes: a signal's "
+            "int8 bytes belong to a model that is quantised already."
+        )
     content, stem = read_file(source)
     folder = None if isinstance(source, bytes) else Path(source).parent
-    original = OnnxFile(content, folder) if is_onnx(content) else None
-    notes: list[str] = []
-    if original:
-        graph, axes = (
-            Graph([Tensor(original.shape, "float32")], [], (0,), (0,)),
-            original.time_axes(),
-        )
-    else:
-        content, notes = unpack(content, "float", lambda model: not is_int8(model))
-        graph = with_own_loops(prepare.in_float(flatfile.read(content)))
-        axes = list(range(len(graph.tensors[graph.inputs[0]].shape)))
-    layouts = [time_in(graph, time_axis, frame_size)[:2]]
-    if time_axis is None and frame_size is None:
-        others = [time_in(graph, axis, None)[:2] for axis in axes]
-        layouts = others if original else layouts + [(s, a) for s, a in others if s[a] > 1]
-    said = graph.metadata.at_rate(sample_rate)
-    shape, axis, opened, metadata = _fitting(layouts, files, columns, said, frame_size is not None)
-    window, frame = shape[axis], math.prod(shape) // shape[axis]
-    own = graph.tensors[graph.inputs[0]].shape
-    along = f", with time on axis {axis}" * (shape == own)
-    notes.append(f"The input, {list(own)}, is taken as {window} samples of {frame}{along}.")
-    notes += map(repr, opened)
-
-    if original:
-        if frame_size is not None:  # the axis of that length, or else the one to cut into samples
-            longest = int(np.argmax(original.shape))
-            axis = next((each for each in axes if original.shape[each] == window), longest)
-        graph = original.translate(axis)
-    if frame_size is not None or (not original and math.prod(shape[:axis]) > 1):
-        graph = prepare.time_first(graph, shape, 0 if frame_size else axis)
-    graph = prepare.with_free_scales(graph)
-    float_file, input_shape = flatfile.write(graph), graph.tensors[graph.inputs[0]].shape
-    seen, unseen, cautions = _split(unbroken(opened, window), window)
-    expected = litert.run_float(float_file, unseen.reshape(-1, *input_shape))
-    if not np.isfinite(expected).all():
-        raise Refused("The original's outputs overflow on the recording: check its units.")
-    if original:
-        _check_translation(original.output(unseen[0], axis), expected[0])
-    int8_file = quantise_with_loops(float_file, seen.reshape(-1, *input_shape))
-    graph = flatfile.read(int8_file)
-    with contextlib.suppress(Refused):  # tflite-micro needs the shapes of an open batch size fixed
-        graph = static_graph(load(int8_file).origin)
-    model = load(flatfile.write(replace(graph, metadata=metadata)), name=name or f"{stem}_int8")
-
-    windows = quantise(unseen.reshape(-1, frame), model, allow_clipping=True).reshape(unseen.shape)
-    got = real_outputs(model, windows).reshape(expected.shape)
-    agreement, error, more = _compare(expected, got)
-    sides = tuple(folder / file for file in original.side_files) if original and folder else ()
-    return Conversion(
-        model, agreement, error, len(seen), len(unseen), tuple(notes), (*cautions, *more), sides
+    original = (
+        OnnxFile(content, folder, window) if is_onnx(content) else TfliteFile(content, window)
     )
+    layouts, said = (
+        _layouts(original, time_axis, frame_size),
+        original.metadata.at_rate(sample_rate),
+    )
+    (shape, axis), opened, said = _fitting(
+        layouts, files, said, columns, labels, frame_size is not None
+    )
+    if window not in (None, shape[axis]):
+        raise Refused(
+            f"The model's window is fixed at {shape[axis]}: leave out ", Setting("window"), "."
+        )
+    along = f", with time on axis {axis}" if shape == original.shape else ""
+    taken = f"{shape[axis]} samples of {math.prod(shape) // shape[axis]}{along}"
+    notes = [
+        *original.notes,
+        f"The input, {list(original.shape)}, is taken as {taken}.",
+        *map(repr, opened),
+    ]
+
+    seen, unseen, truth, overlap = windows_in(opened, shape[axis])
+    moved = unseen.reshape(-1, shape[axis], *shape[:axis], *shape[axis + 1 :])
+    inputs = np.moveaxis(moved, 1, axis + 1).reshape(-1, *original.shape)
+    expected = original.run(inputs)
+    if not all(np.isfinite(each).all() for each in expected):
+        raise Refused("The original's outputs overflow on the recording: check its units.")
+    graph = replace(original.translate(shape, axis, unseen, inputs), metadata=said)
+    found = best_attempt(graph, seen, original.chooses, name or f"{stem}_int8")
+    if original.chooses:  # scores far below the top are cut off, which changes no choice
+        notes.append(ARG_MAX_NOTE)
+        expected[0] = np.maximum(expected[0], found.model.output.real(np.array(-128)))
+    comparison = compare_outputs(found.model, expected, found.run(unseen), truth, classes, overlap)
+    cause = (
+        [found.cause(seen, comparison)]
+        if comparison.faults(LEAST_AGREEMENT) and not accept_loss
+        else []
+    )
+    model = judged(found.model, comparison, LEAST_AGREEMENT, accept_loss, cause)
+    if not (allow_clipping or accept_loss):  # an outlier can leave the rest a level or two
+        quantise(seen.reshape(-1, model.frame_size), model)
+    if model.input.gains:
+        notes.append("Each channel has a range of its own, so the file's input is float.")
+    return Conversion(model, comparison, len(seen), tuple(notes), original.side_files)
+
+
+def _layouts(
+    original: "OnnxFile | TfliteFile", time_axis: int | None, frame_size: int | None
+) -> list[Layout]:
+    """The likeliest first."""
+    graph = original.outline
+    if time_axis is not None or frame_size is not None:
+        return [time_in(graph, time_axis, frame_size)[:2]]
+    return [time_in(graph, axis, None)[:2] for axis in original.time_axes()]
 
 
 def _fitting(
-    layouts: list[tuple[tuple[int, ...], int]],
-    files: Sequence[Source],
-    columns: Columns,
+    layouts: list[Layout],
+    files: list[Source],
     said: Metadata,
+    columns: Columns,
+    labels: str | int | None,
     framed: bool,
-) -> tuple[tuple[int, ...], int, list[Recording], Metadata]:
+) -> tuple[Layout, list[Recording], Metadata]:
     """The first layout whose channels the recordings have."""
-    if not files:
-        raise Refused("Calibrating needs a recording: give at least one.")
     refusals, sheets = [], list(map(open_sheet, files))
     for shape, axis in layouts:
         try:
             frame = math.prod(shape) // shape[axis]
-            return shape, axis, *alike(sheets, frame, said, columns, None, framed)
+            return (shape, axis), *alike(sheets, frame, said, columns, labels, framed)
         except OtherChannels as why:
             refusals.append(why)
     raise Refused(
@@ -157,53 +181,3 @@ def _fitting(
         Setting("frame_size"),
         ".",
     )
-
-
-def _split(signals: list[np.ndarray], window: int) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Windows to calibrate on and to compare on, from alternate stretches that share no sample."""
-    length = max(2 * window, sum(map(len, signals)) // 200)
-    parts = [part for s in signals for part in np.array_split(s, max(1, len(s) // length))]
-    stretches = [windows_of(part, window, 1) for part in parts if len(part) >= window]
-    cautions = []
-    if len(stretches) == 1:
-        if len(stretches[0]) == 1:
-            raise Refused(
-                "The recording holds a single window, too little to calibrate on: add more."
-            )
-        stretches = np.array_split(stretches[0], 2)
-        cautions.append(
-            "The recording is so short that the windows compared overlap those calibrated on: "
-            "give a longer one, with every kind of signal that the model will meet."
-        )
-
-    def spread(own: list[np.ndarray]) -> np.ndarray:
-        step = -(-sum(map(len, own)) // MOST_WINDOWS)
-        return np.concatenate([windows[::step] for windows in own])
-
-    return spread(stretches[::2]), spread(stretches[1::2]), cautions
-
-
-def _check_translation(original: np.ndarray, translated: np.ndarray) -> None:
-    tolerance = 1e-3 * np.abs(original).max()
-    if original.shape != translated.shape or np.abs(original - translated).max() > tolerance:
-        raise Refused(
-            "The model's .tflite form does not compute what the ONNX file does, so a layer has "
-            "settings that deltalab misreads: export it in eval mode, with plainer layers."
-        )
-
-
-def _compare(expected: np.ndarray, got: np.ndarray) -> tuple[float, float, list[str]]:
-    decisions = decisions_of(expected)
-    agreement = float(np.mean(decisions == decisions_of(got, like=expected)))
-    error, cautions = float(np.sqrt(np.mean((got - expected) ** 2)) / (expected.std() or 1)), []
-    if agreement < POOR_AGREEMENT or error > LARGE_ERROR:
-        cautions.append(
-            "That agreement is poor. Check the recording's units and columns, cut outliers from "
-            "it, and bring channels of very different sizes to one range before the model."
-        )
-    if (decisions == decisions[0]).all():
-        cautions.append(
-            "The original always decided the same, so the agreement proves little: give a "
-            "recording with every class in it."
-        )
-    return agreement, error, cautions

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab import limits
+from deltalab.errors import Refused, Setting, whole_number
+from deltalab.formats.editor import Editor
+from deltalab.formats.flatfile import Graph, Operator
 
 FUSED = "FusedActivationFunction"
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
-_KEEP_VALUES = ("RESHAPE", "TRANSPOSE", "STRIDED_SLICE", "MAX_POOL_2D")
 
 
 @dataclass(frozen=True)
@@ -33,34 +35,44 @@ class Value:
         return Value(self.tensor, shape, (*short, *(moved[a] for a in self.long(self.order))))
 
 
-class FloatGraph:
-    def __init__(self) -> None:
-        self.tensors: list[Tensor] = []
-        self.operators: list[Operator] = []
+def with_window(sizes: Sequence[int], window: int | None) -> tuple[tuple[int, ...], int | None]:
+    """An input's shape from sizes of which those below 1 are open, and its open axis of time."""
+    unknown = [axis for axis, size in enumerate(sizes) if size < 1 and axis]
+    if len(unknown) > 1:
+        raise Refused("Several of the input's sizes are open: fix all but the batch and time.")
+    if unknown and window is None:
+        raise Refused(
+            f"The input's axis {unknown[0]} is open: give its length with ", Setting("window"), "."
+        )
+    shape = [max(size, 1) for size in sizes]
+    for axis in unknown:
+        shape[axis] = whole_number("window", window, limits.WINDOW)
+    return limits.check_shape(shape), unknown[0] if unknown else None
+
+
+def time_first(graph: Graph, shape: tuple[int, ...], axis: int) -> Graph:
+    """The graph behind an input of [1, window, channels], which needs no option to load."""
+    out, own = FloatGraph(graph), graph.tensors[graph.inputs[0]].shape
+    start = out.tensor((1, shape[axis], math.prod(shape) // shape[axis]))
+    if out.shape(start) == own and math.prod(shape[:axis]) == 1:
+        return graph
+    order = (axis, *(other for other in range(len(shape)) if other != axis))
+    x = out.stored(Value(start, shape, order), range(len(shape)))
+    out.operators += [Operator("RESHAPE", (x, out.integers(own)), graph.inputs), *graph.operators]
+    return out.pruned(start, graph.outputs)
+
+
+class FloatGraph(Editor):
+    def __init__(self, graph: Graph | None = None) -> None:
+        super().__init__(graph)
         self.shared: set[int] = set()  # tensors with several readers, into which nothing folds
-        self._makers: dict[int, Operator] = {}
+        self._reshaped: dict[tuple[int, tuple[int, ...]], int] = {}
 
-    def tensor(self, shape: Sequence[int]) -> int:
-        self.tensors.append(Tensor(tuple(shape), "float32"))
-        return len(self.tensors) - 1
-
-    def constant(self, values: Any, kind: str = "float32") -> int:
-        data = np.array(values, kind, order="C")
-        self.tensors.append(Tensor(data.shape, kind, data=data))
-        return len(self.tensors) - 1
-
-    def apply(
-        self, kind: str, inputs: list[int], shape: Sequence[int], table: str = "", **options: Any
-    ) -> int:
-        output = self.tensor(shape)
-        self._makers[output] = Operator(kind, tuple(inputs), (output,), options, table or None)
-        self.operators.append(self._makers[output])
-        return output
-
-    def reshape(self, tensor: int, shape: Sequence[int]) -> int:
-        if self.tensors[tensor].shape == tuple(shape):
-            return tensor
-        return self.apply("RESHAPE", [tensor, self.constant(shape, "int32")], shape)
+    def reshape(self, x: int, shape: Sequence[int]) -> int:
+        """Each just once, so that x * f(x) is seen to have one source."""
+        if (key := (x, tuple(shape))) not in self._reshaped:
+            self._reshaped[key] = super().reshape(x, shape)
+        return self._reshaped[key]
 
     def stored(self, x: Value | np.ndarray, order: Sequence[int]) -> int:
         """A tensor with the axes of x in that order. Axes that x lacks come first, as in NumPy."""
@@ -81,13 +93,13 @@ class FloatGraph:
         x: Value,
         others: Sequence[int] = (),
         shape: Sequence[int] | None = None,
-        table: str = "",
+        table: str | None = None,
         **options: Any,
     ) -> Value:
         """An operator on x as it lies. `shape` is the result's, in the author's order."""
-        shape = tuple(shape or x.shape)
+        shape = x.shape if shape is None else tuple(shape)
         inputs, stored = [self.stored(x, x.order), *others], [shape[axis] for axis in x.order]
-        return Value(self.apply(kind, inputs, stored, table, **options), shape, x.order)
+        return Value(self.apply(kind, inputs, stored, None, table, **options), shape, x.order)
 
     def turned(self, x: Value, order: Sequence[int]) -> Value:
         return Value(self.stored(x, order), x.shape, tuple(order))
@@ -96,37 +108,29 @@ class FloatGraph:
         """An int32 constant with an entry for each axis of x as it lies."""
         return self.constant([per_axis[axis] for axis in x.order], "int32")
 
-    def binary(self, kind: str, a: Value, b: Value | np.ndarray) -> Value:
+    def binary(self, kind: str, a: Value | np.ndarray, b: Value | np.ndarray) -> Value:
         shape = np.broadcast_shapes(a.shape, b.shape)
-        lead = b if isinstance(b, Value) and math.prod(b.shape) > math.prod(a.shape) else a
+        lead = max((x for x in (a, b) if isinstance(x, Value)), key=lambda x: math.prod(x.shape))
         order = lead.order
         if len(order) < len(shape):
             order = lead.reshaped((1,) * (len(shape) - len(order)) + lead.shape).order
         inputs, stored = [self.stored(a, order), self.stored(b, order)], [shape[n] for n in order]
-        if kind in ("ADD", "SUB", "MUL"):
-            tensor = self.apply(kind, inputs, stored, f"{kind.title()}Options", **{FUSED: 0})
+        if kind in ("ADD", "SUB", "MUL", "DIV"):
+            tensor = self.apply(kind, inputs, stored, None, f"{kind.title()}Options", **{FUSED: 0})
         else:
             tensor = self.apply(kind, inputs, stored)
         return Value(tensor, shape, order)
 
-    def _maker(self, tensor: int) -> Operator | None:
-        return None if tensor in self.shared else self._makers.get(tensor)
-
-    def clamp(self, x: Value, kind: str, code: int) -> Value:
-        """RELU or RELU6: as part of the operator that computed x, if nothing else reads that."""
-        maker = self._maker(x.tensor)
-        while maker and maker.kind in _KEEP_VALUES:
-            maker = self._maker(maker.inputs[0])
-        if maker and maker.options.get(FUSED) == 0:
-            maker.options[FUSED] = code
-            return x
-        return self.on(kind, x)
-
     def affine(self, x: Value, factor: Any, offset: Any) -> Value:
         """x * factor + offset: in the weights that computed x, if both go by channel."""
         factor, offset = np.broadcast_arrays(np.asarray(factor, float), np.asarray(offset, float))
-        maker = self._maker(x.tensor)
-        if maker and maker.kind in _WEIGHTED and not maker.options[FUSED]:
+        maker = next((op for op in self.operators[::-1] if op.outputs == (x.tensor,)), None)
+        if (
+            maker
+            and x.tensor not in self.shared
+            and maker.kind in _WEIGHTED
+            and not maker.options[FUSED]
+        ):
             weights, bias = (self.tensors[at] for at in maker.inputs[1:])
             assert weights.data is not None and bias.data is not None
             pairs = np.stack(
@@ -144,12 +148,3 @@ class FloatGraph:
                 return x
         x = x if (factor == 1).all() else self.binary("MUL", x, factor)
         return self.binary("ADD", x, offset) if offset.any() else x
-
-    def graph(self, output: int) -> Graph:
-        """The first tensor is the input. Operators that the output does not need are left out."""
-        needed, kept = {output}, []
-        for op in reversed(self.operators):
-            if op.outputs[0] in needed:
-                needed.update(op.inputs)
-                kept.append(op)
-        return Graph(self.tensors, kept[::-1], (0,), (output,))

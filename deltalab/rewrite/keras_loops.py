@@ -7,16 +7,16 @@ import numpy as np
 
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
+from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import GATES, Cell, Matrix
 from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import FloatGraph
 from deltalab.rewrite.loops import add_recurrence
 
 
 def with_own_loops(graph: Graph) -> Graph:
     """The weights are read off each body, and the cell is the one that gives LiteRT's outputs."""
-    new = FloatGraph()
+    new = Editor()
     new.tensors, read = list(graph.tensors), {at for op in graph.operators for at in op.inputs}
     for op in graph.operators:
         if op.kind == "WHILE":
@@ -27,7 +27,7 @@ def with_own_loops(graph: Graph) -> Graph:
     return replace(graph, tensors=new.tensors, operators=new.operators)
 
 
-def _replace(new: FloatGraph, op: Operator, used: tuple[int, ...]) -> None:
+def _replace(new: Editor, op: Operator, used: tuple[int, ...]) -> None:
     signals = [at for at in op.inputs if new.tensors[at].data is None]
     before = len(new.operators)
 
@@ -48,7 +48,7 @@ def _replace(new: FloatGraph, op: Operator, used: tuple[int, ...]) -> None:
                 own = (
                     y
                     if shape[0] == steps
-                    else new.apply("GATHER", [y, index], row, "GatherOptions")
+                    else new.apply("GATHER", [y, index], row, table="GatherOptions")
                 )
                 new.operators.append(
                     Operator("RESHAPE", (own, new.constant(shape, "int32")), (at,))
@@ -65,7 +65,7 @@ def _replace(new: FloatGraph, op: Operator, used: tuple[int, ...]) -> None:
     )
 
 
-def _guess(new: FloatGraph, op: Operator, kind: str) -> Cell:
+def _guess(new: Editor, op: Operator, kind: str) -> Cell:
     body = op.bodies[1]
     (column,) = (each.outputs[0] for each in body.operators if each.kind == "GATHER")
 

@@ -65,7 +65,11 @@ def truth_of(
         f"{name[:40]!r} {at if at < count else 'none'}"
         for name, at in zip(names, outputs, strict=True)
     )
-    if len(names) == count and (together.argmax(axis=1) == outputs).all():
+    if (
+        len(names) == count
+        and (matched := together[range(count), outputs]).all()
+        and matched.sum() > 0.7 * len(labels)
+    ):
         known = known or tuple(found[np.argsort(outputs)].tolist())
     return Truth(
         outputs[which],

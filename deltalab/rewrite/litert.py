@@ -1,58 +1,44 @@
-"""Runs and quantises a float graph with LiteRT, which holds TensorFlow's own quantiser."""
+"""Runs a graph in LiteRT."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from ai_edge_litert import _pywrap_tensorflow_lite_calibration_wrapper as calibration
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Graph
 
 
-def _refusal(error: Exception) -> Refused:
-    why = " ".join(str(error).split())[:200]
-    return Refused(f"LiteRT cannot quantise the model ({why}): change that layer.")
-
-
-def run_float(content: bytes, inputs: np.ndarray) -> np.ndarray:
-    return run_outputs(content, inputs)[0]
-
-
-def run_outputs(content: bytes, inputs: np.ndarray) -> list[np.ndarray]:
-    """Each of the model's outputs, for every one of `inputs`."""
+def each_run(content: bytes, inputs: np.ndarray) -> Iterator[list[np.ndarray]]:
+    """The file's outputs for each of `inputs`, whose shape settles any size that it left open."""
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
         runtime = Interpreter(model_content=content, experimental_op_resolver_type=plain)
-        runtime.allocate_tensors()
         (source,), targets = runtime.get_input_details(), runtime.get_output_details()
-        outputs = []
+        runtime.resize_tensor_input(source["index"], inputs.shape[1:])
+        runtime.allocate_tensors()
         for each in inputs:
             runtime.reset_all_variables()
             runtime.set_tensor(source["index"], each)
             runtime.invoke()
-            outputs.append([runtime.get_tensor(target["index"]) for target in targets])
+            yield [runtime.get_tensor(target["index"]) for target in targets]
     except (RuntimeError, ValueError) as error:
-        raise _refusal(error) from None
-    return [np.stack(each) for each in zip(*outputs, strict=True)]
+        why = " ".join(str(error).split())[:200]
+        raise Refused(f"LiteRT cannot run the model ({why}): change that layer.") from None
 
 
-def quantise(content: bytes, *inputs: np.ndarray) -> bytes:
-    """The int8 file, with each tensor's range taken from the examples of each of its inputs."""
-    int8, int32 = np.dtype(np.int8).num, np.dtype(np.int32).num
-    try:
-        # This keeps a name, as the wrapper only borrows the bytes.
-        content = calibration.AddIntermediateTensors(content)
-        quantiser = calibration.CalibrationWrapper(content, [], [])
-        for each in zip(*inputs, strict=True):
-            quantiser.Prepare()  # also clears an LSTM's state
-            quantiser.FeedTensor(list(each))
-        # What has no int8 form may stay in float: loading the result takes it or names it.
-        result = quantiser.QuantizeModel(int8, int8, True, int8, int32, False, False)
-    except (RuntimeError, ValueError) as error:
-        raise _refusal(error) from None
-    # A tensor that was always 0, such as a first state, comes back with a scale that is all but 0.
-    graph, one = flatfile.read(result), np.ones(1, np.float32)
-    silent = {t for t in graph.tensors if t.data is None and (t.scales < 1e-30).any()}
-    tensors = [replace(t, scales=one) if t in silent else t for t in graph.tensors]
-    return flatfile.write(replace(graph, tensors=tensors)) if silent else result
+def run_outputs(content: bytes, inputs: np.ndarray) -> list[np.ndarray]:
+    """Each of the file's outputs, for every one of `inputs`."""
+    return [np.stack(each) for each in zip(*each_run(content, inputs), strict=True)]
+
+
+def showing(graph: Graph, tensors: Sequence[int]) -> bytes:
+    return flatfile.write(replace(graph, outputs=tuple(tensors)))
+
+
+def values_of(graph: Graph, tensors: Sequence[int], windows: np.ndarray) -> dict[int, np.ndarray]:
+    inputs = windows.reshape(-1, *graph.tensors[graph.inputs[0]].shape)
+    tensors = list(dict.fromkeys(tensors))
+    return dict(zip(tensors, run_outputs(showing(graph, tensors), inputs), strict=True))

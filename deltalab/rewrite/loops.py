@@ -1,17 +1,14 @@
-"""Recurrences in a float graph, and how they get past a quantiser that knows nothing of them."""
-
-from dataclasses import replace
+"""Recurrences in a float graph, and in an int8 one."""
 
 import numpy as np
 
-from deltalab.formats import flatfile
-from deltalab.formats.flatfile import Graph, Operator, Tensor
-from deltalab.formats.loop import Cell, Matrix, cell_of, loop, scales_of
-from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import FUSED, FloatGraph
+from deltalab.formats.editor import Editor
+from deltalab.formats.flatfile import Operator, Tensor
+from deltalab.formats.loop import Cell, Matrix, loop, scales_of
+from deltalab.rewrite.floatgraph import FUSED
 
 
-def add_recurrence(graph: FloatGraph, cell: Cell, x: int, steps: int) -> int:
+def add_recurrence(graph: Editor, cell: Cell, x: int, steps: int) -> int:
     """The hidden state after every step, as [steps, 1, 1, units]. `x` holds the steps' inputs."""
     assert cell.projection
     weights, bias, _ = cell.projection
@@ -20,33 +17,14 @@ def add_recurrence(graph: FloatGraph, cell: Cell, x: int, steps: int) -> int:
         *map(graph.constant, (weights, bias)),
     ]
     shape, options = (steps, 1, 1, len(weights)), {FUSED: 0, "KeepNumDims": True}
-    sums = graph.apply("FULLY_CONNECTED", inputs, shape, "FullyConnectedOptions", **options)
+    sums = graph.apply("FULLY_CONNECTED", inputs, shape, None, "FullyConnectedOptions", **options)
     y = graph.tensor(shape := (steps, 1, 1, len(cell.hidden)))
     graph.operators.append(loop(graph.tensors, cell._replace(projection=None), sums, y))
     # The quantiser passes over an input that no operator reads.
     return graph.apply("RESHAPE", [y, graph.constant(shape, "int32")], shape)
 
 
-def quantise_with_loops(content: bytes, inputs: np.ndarray) -> bytes:
-    """The int8 file. To the quantiser, each loop's sums are an output and its states an input."""
-    graph = flatfile.read(content)
-    loops = [op for op in graph.operators if op.kind == "WHILE"]
-    if not loops:
-        return litert.quantise(content, inputs)
-    sums, states = tuple(op.inputs[1] for op in loops), tuple(op.outputs[0] for op in loops)
-    seen = litert.run_outputs(flatfile.write(replace(graph, outputs=states)), inputs)
-    others = [op for op in graph.operators if op not in loops]
-    cut = Graph(graph.tensors, others, graph.inputs + states, graph.outputs + sums)
-    cut = flatfile.read(litert.quantise(flatfile.write(cut), inputs, *seen))
-    tensors, operators, count = list(cut.tensors), list(cut.operators), len(loops)
-    for op, end, y in zip(loops, cut.outputs[-count:], cut.inputs[-count:], strict=True):
-        at = next(at for at, each in enumerate(operators) if end in each.outputs)
-        operators[at] = _in_integers(cell_of(graph, op), tensors, operators[at], y)
-    whole = Graph(tensors, operators, cut.inputs[:-count], cut.outputs[:-count])
-    return flatfile.write(flatfile.read(flatfile.write(whole)))  # reading drops unused weights
-
-
-def _in_integers(cell: Cell | None, tensors: list[Tensor], dense: Operator, y: int) -> Operator:
+def in_integers(cell: Cell | None, tensors: list[Tensor], dense: Operator, y: int) -> Operator:
     """The loop that also does the work of its projection, `dense`, which is int8 by now."""
     assert cell
     weights, bias = (tensors[at] for at in dense.inputs[1:])

@@ -1,63 +1,120 @@
 """An ONNX file becomes a float .tflite graph that takes [1, window, channels]."""
 
+import functools
 import math
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import helper, inliner, numpy_helper, version_converter
 
 from deltalab import limits
 from deltalab.errors import Refused
-from deltalab.formats import flatfile
-from deltalab.formats.flatfile import Graph
+from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.lower.screening import check_ends
-from deltalab.rewrite import onnx_nodes
-from deltalab.rewrite.floatgraph import FloatGraph, Value
-from deltalab.rewrite.onnx_nodes import Node
+from deltalab.model.metadata import Metadata
+from deltalab.rewrite import litert, onnx_nodes
+from deltalab.rewrite.floatgraph import FloatGraph, Value, time_first, with_window
+from deltalab.rewrite.onnx_nodes import Attributes, Node, Unsupported
 from deltalab.rewrite.onnx_recurrent import RECURRENT, roll_up
 
-_ON_SHAPES = ("Shape", "Size")
 NODES = onnx_nodes.NODES | RECURRENT
+OPSET, NEWEST_OPSET = 13, 25  # older files are brought to the first
+CHECKED = 64  # windows on which the translation is held against the original
+_ON_SHAPES = ("Shape", "Size")
+_SHAPING = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Transpose")
+_SQUASHING = ("Softmax", "LogSoftmax", "Sigmoid")
+_STANDARD = ("", "ai.onnx")
 
 
 def _sizes(end: Any) -> tuple[int, ...]:
     return tuple(dim.dim_value for dim in end.type.tensor_type.shape.dim)
 
 
+def _run(model: Any, source: str, inputs: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
+    """Those tensors for each of `inputs`, from onnxruntime on the nodes as they stand."""
+    proto, options = onnx.ModelProto(), onnxruntime.SessionOptions()
+    proto.CopyFrom(model)
+    del proto.graph.output[:]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    try:
+        session = onnxruntime.InferenceSession(
+            proto.SerializeToString(), options, enable_fallback=False
+        )
+        found = [session.run(None, {source: each}) for each in inputs]
+        return [np.stack(each) for each in zip(*found, strict=True)]
+    except Exception as error:  # its errors have no common base
+        why = (str(error).splitlines() or [type(error).__name__])[0][:300]
+        raise Refused(f"onnxruntime cannot run the model ({why}): change that.") from None
+
+
 class OnnxFile:
-    def __init__(self, content: bytes, folder: Path | None) -> None:
+    metadata, notes = Metadata(), ()
+
+    def __init__(self, content: bytes, folder: Path | None, window: int | None) -> None:
         """Weights in a side file are looked for in `folder`."""
         try:
             self.proto = onnx.load_model_from_string(content)
         except Exception:  # protobuf's errors have no common base
             raise Refused("The ONNX file is truncated or corrupted: export it again.") from None
         graph = self.proto.graph
-        entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
-        self.side_files = sorted({entry.value for entry in entries if entry.key == "location"})
-        self._load_side_files(folder)
+        self.side_files = self._load_side_files(folder)
         weights = {tensor.name for tensor in graph.initializer}
         inputs = [each for each in graph.input if each.name not in weights]
         check_ends(*([_sizes(each) for each in ends] for ends in (inputs, graph.output)))
-        if (len(inputs), len(graph.output)) != (1, 1):
-            raise Refused(
-                f"The model has {len(inputs)} inputs and {len(graph.output)} outputs, and deltalab "
-                "takes one of each: concatenate them along the channels, or export one only."
-            )
-        self.input = inputs[0].name
-        sizes = _sizes(inputs[0])
-        if len(sizes) < 2 or min(sizes[1:]) < 1:
-            raise Refused("The input's size is open: export it with only the batch size open.")
-        if sizes[0] > 1:
-            raise Refused(f"The batch size is fixed at {sizes[0]}: export it as 1, or open.")
-        self.shape = limits.check_shape([1, *sizes[1:]])
-        roll_up(graph)
+        self.input, tensor = inputs[0].name, inputs[0].type.tensor_type
+        if tensor.elem_type != onnx.TensorProto.FLOAT or len(_sizes(inputs[0])) < 2:
+            raise Refused("The input is not float32 with a batch axis and another: export it so.")
+        self.shape, self._open_axis = with_window(_sizes(inputs[0]), window)
+        if self.shape[0] > 1:
+            raise Refused(f"The batch size is fixed at {self.shape[0]}: export it as 1, or open.")
+        self.outline = Graph([Tensor(self.shape, "float32")], [], (0,), (0,))
+        chosen = [self._before(each.name, ("ArgMax",)) for each in graph.output]
+        self.chooses = chosen != [each.name for each in graph.output]
+        self.outputs = list(dict.fromkeys(chosen))
+        self._plain = self._in_plain_form()
         self._nodes = self._on_signal()
 
-    def _load_side_files(self, folder: Path | None) -> None:
-        for name in self.side_files:
+    def _before(self, name: str, kinds: tuple[str, ...]) -> str:
+        """What a closing node of those kinds reads, or else the output itself."""
+        at = name
+        for node in reversed(self.proto.graph.node):
+            if at in node.output and node.input and node.op_type in kinds:
+                return node.input[0]
+            if at in node.output and node.input and node.op_type in _SHAPING:
+                at = node.input[0]
+        return name
+
+    def _in_plain_form(self) -> Any:
+        """A copy in one opset, without functions and with its unrolled recurrences rolled up."""
+        opset = max(
+            (o.version for o in self.proto.opset_import if o.domain in _STANDARD), default=0
+        )
+        if opset > NEWEST_OPSET:
+            raise Refused(f"The file has opset {opset}: export it with {NEWEST_OPSET} or less.")
+        _run(self.proto, self.input, np.zeros((1, *self.shape), np.float32), self.outputs)
+        try:
+            plain = inliner.inline_local_functions(self.proto)
+            if opset < OPSET:
+                plain.ir_version = max(plain.ir_version, 7)  # its new constants are no inputs
+                plain = version_converter.convert_version(plain, OPSET)
+        except Exception as error:  # its errors have no common base
+            why = (str(error).splitlines() or [""])[0][-200:]
+            raise Refused(f"ONNX cannot bring opset {opset} to {OPSET} ({why}).") from None
+        roll_up(plain.graph)
+        self._opset = max(opset, OPSET)
+        return plain
+
+    def _load_side_files(self, folder: Path | None) -> tuple[Path, ...]:
+        entries = (entry for each in self.proto.graph.initializer for entry in each.external_data)
+        names = sorted({entry.value for entry in entries if entry.key == "location"})
+        for name in names:
             if folder is None or not (folder / name).is_file():
                 raise Refused(
                     f"The model keeps its weights in {name!r}: give the path of the .onnx file "
@@ -68,16 +125,18 @@ class OnnxFile:
             onnx.load_external_data_for_model(self.proto, str(folder))
         except (onnx.checker.ValidationError, OSError, ValueError):
             raise Refused("The model's side file cannot be read: export it again.") from None
+        return tuple(folder / name for name in names if folder)
 
     def _on_signal(self) -> list[Any]:
         """The nodes between the input's values and the output. The others give constants."""
         varying, found = {self.input}, []
-        for node in self.proto.graph.node:
+        for node in self._plain.graph.node:
             reads = node.input[:1] if node.op_type == "CastLike" else node.input
-            if node.op_type not in _ON_SHAPES and varying.intersection(reads):
+            branches = node.op_type in ("If", "Loop", "Scan")  # they may read anything
+            if node.op_type not in _ON_SHAPES and (branches or varying.intersection(reads)):
                 varying.update(filter(None, node.output))
                 found.append(node)
-        needed, kept = {self.proto.graph.output[0].name}, []
+        needed, kept = set(self.outputs), []
         for node in reversed(found):
             if needed.intersection(node.output):
                 needed.update(node.input)
@@ -87,67 +146,114 @@ class OnnxFile:
                 raise Refused(
                     "The model reads an LSTM's cell state: read its hidden state instead."
                 )
-            if node.op_type not in NODES:
+            if node.op_type not in NODES or node.domain not in _STANDARD:
                 raise Refused(
                     f"The ONNX operator {node.op_type[:40]!r} cannot be converted: replace that "
                     "layer with one that docs/models.md lists, and export the float model."
                 )
-        if not kept:
-            raise Refused("The model's output does not depend on its input: export it again.")
+        if not kept or not varying.issuperset(self.outputs):
+            raise Refused("An output of the model does not depend on its input: export it again.")
         return kept[::-1]
 
     def time_axes(self) -> list[int]:
         """The axes that may be time, the likeliest first."""
+        if self._open_axis:
+            return [self._open_axis]
         kinds = (node.op_type for node in self._nodes)
         first = next((kind for kind in kinds if kind in ("Conv", "Transpose", "MatMul")), "Conv")
         axes = [*range(2, len(self.shape)), 1] if first == "Conv" else range(1, len(self.shape))
         return [axis for axis in axes if self.shape[axis] > 1] or [1]
 
-    def evaluate(self, window: np.ndarray, axis: int) -> dict[str, Any]:
-        """Every tensor by its name, as the ONNX file defines it."""
-        others = self.shape[:axis] + self.shape[axis + 1 :]
-        feed = {self.input: np.moveaxis(window.reshape(-1, *others), 0, axis)}
-        proto, options = onnx.ModelProto(), onnxruntime.SessionOptions()
-        proto.CopyFrom(self.proto)
-        names = [name for node in proto.graph.node for name in node.output if name]
-        del proto.graph.output[:]
-        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        options.log_severity_level, options.intra_op_num_threads = 4, 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        try:
-            found = onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
-        except Exception as error:  # its errors have no common base
-            why = (str(error).splitlines() or [type(error).__name__])[0][:200]
-            raise Refused(f"ONNX itself cannot run the model ({why}): export it again.") from None
-        weights = {each.name: onnx.numpy_helper.to_array(each) for each in proto.graph.initializer}
-        return weights | dict(zip(names, found, strict=True))
+    def run(self, inputs: np.ndarray) -> list[np.ndarray]:
+        return _run(self.proto, self.input, inputs, self.outputs)
 
-    def output(self, window: np.ndarray, axis: int) -> np.ndarray:
-        return self.evaluate(window, axis)[self.proto.graph.output[0].name]
-
-    def translate(self, axis: int) -> Graph:
-        size, graph = math.prod(self.shape), FloatGraph()
-        known = self.evaluate(np.zeros(size, np.float32), axis)
+    def translate(
+        self, shape: tuple[int, ...], axis: int, windows: np.ndarray, inputs: np.ndarray
+    ) -> Graph:
+        """For `windows` of [samples, channels], which the file itself takes as `inputs`."""
+        out, regrouped = FloatGraph(), shape != self.shape
+        axis = 1 if regrouped else axis  # its values then lie in their own order
         order = (0, axis, *(other for other in range(1, len(self.shape)) if other != axis))
-        start = graph.tensor((1, self.shape[axis], size // self.shape[axis]))
-        values = {self.input: Value(start, self.shape, order)}
-        readers = Counter(name for node in self._nodes for name in node.input)
+        start = out.tensor((1, self.shape[axis], math.prod(self.shape) // self.shape[axis]))
+        logits = [self._before(name, _SQUASHING) for name in self.outputs]
+        checked = list(dict.fromkeys([*logits, *self.outputs]))
+        values = self._translated(out, Value(start, self.shape, order), inputs[:1], checked)
+        ends = {name: out.stored(values[name], range(len(values[name].shape))) for name in checked}
+        some = slice(None, None, -(-len(inputs) // CHECKED))
+        expected = _run(self.proto, self.input, inputs[some], checked)
+        self._check(out.pruned(start, [*ends.values()]), windows[some], expected)
+        graph = out.pruned(start, [ends[name] for name in self.outputs])
+        return time_first(graph, shape, 0) if regrouped else graph
+
+    def _translated(
+        self, out: FloatGraph, start: Value, sample: np.ndarray, kept: list[str]
+    ) -> dict[str, Value]:
+        graph, values = self._plain.graph, {self.input: start}
+        names = [name for node in graph.node for name in node.output if name]
+        known = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        known |= zip(
+            names, (x[0] for x in _run(self._plain, self.input, sample, names)), strict=True
+        )
+        readers = Counter([*kept, *(name for node in self._nodes for name in node.input)])
         for node in self._nodes:
-            inputs = [values.get(name, known.get(name)) if name else None for name in node.input]
-            attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-            shapes = [np.shape(known[name]) for name in node.output if name]
+            name, first = (
+                f"node {(node.name or node.output[0])[:60]!r} ({node.op_type})",
+                len(out.operators),
+            )
             try:
-                made = NODES[node.op_type](Node(graph, node.op_type, inputs, attributes, shapes))
-            except flatfile.DAMAGE as error:
-                why = str(error).splitlines()[0] if type(error) is ValueError else "it is unusual"
+                results = self._node(out, node, known | values, known)
+                if any(readers[each] for each in node.output[len(results) :] if each):
+                    raise Unsupported("more than its first result is read")
+            except Unsupported as why:
                 raise Refused(
-                    f"The ONNX node {node.name[:60]!r} ({node.op_type}) cannot be converted: "
-                    f"{why}. Change that layer."
+                    f"The ONNX {name} cannot be converted: {why}. Change that layer."
                 ) from None
-            results = made if isinstance(made, list) else [made]
-            for name, value in zip(node.output, results, strict=False):  # not a pool's indices
-                values[name] = value
-                if readers[name] > 1:
-                    graph.shared.add(value.tensor)
-        last = values[self.proto.graph.output[0].name]
-        return graph.graph(graph.stored(last, range(len(last.shape))))
+            out.operators[first:] = [replace(op, name=name) for op in out.operators[first:]]
+            for each, value in zip(node.output, results, strict=False):
+                values[each] = value
+                if readers[each] > 1:
+                    out.shared.add(value.tensor)
+        return values
+
+    def _node(
+        self, out: FloatGraph, node: Any, operands: dict[str, Any], known: dict[str, np.ndarray]
+    ) -> list[Value]:
+        result = known[next(filter(None, node.output))]
+        if not result.size or (result.dtype != np.float32 and node.op_type != "QuantizeLinear"):
+            raise Unsupported("its result is empty, or not float32")
+        inputs = [operands[each] if each else None for each in node.input]
+        shapes = [limits.check_shape(known[each].shape) for each in node.output if each]
+        attributes = Attributes({a.name: helper.get_attribute_value(a) for a in node.attribute})
+        alone = functools.partial(self._alone, node, known)
+        made = NODES[node.op_type](Node(out, node.op_type, inputs, attributes, shapes, alone))
+        # Whatever the translation did not look at must have its default value.
+        schema = onnx.defs.get_schema(node.op_type, self._opset).attributes
+        for name, value in attributes.unread():
+            if name not in schema or value != helper.get_attribute_value(
+                schema[name].default_value
+            ):
+                raise Unsupported(f"its attribute {name} = {str(value)[:60]} is not implemented")
+        return made if isinstance(made, list) else [made]
+
+    def _alone(self, node: Any, known: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+        """What one node makes of `x`."""
+        constants = [numpy_helper.from_array(known[n], n) for n in {*node.input[1:]} if n]
+        start = helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, x.shape)
+        graph = helper.make_graph([node], "alone", [start], [], constants)
+        model = helper.make_model(
+            graph, opset_imports=self._plain.opset_import, ir_version=self._plain.ir_version
+        )
+        return _run(model, node.input[0], x[None], node.output[:1])[0][0]
+
+    def _check(self, graph: Graph, windows: np.ndarray, expected: list[np.ndarray]) -> None:
+        found = litert.values_of(graph, graph.outputs, windows)
+        # A file that rounds to int8 on its way differs by that rounding.
+        rounds = any(node.op_type == "QuantizeLinear" for node in self._nodes)
+        for at, old in zip(graph.outputs, expected, strict=True):
+            errors, sizes = np.abs(found[at].reshape(old.shape) - old), np.abs(old)
+            worst = errors.mean() / 20 if rounds else (errors - 1e-3 * sizes).max()
+            if not worst <= 5e-3 * sizes.mean():
+                raise Refused(
+                    "The model's .tflite form does not compute what the ONNX file does, even in "
+                    "float: export it in eval mode, with plainer layers."
+                )

@@ -1,7 +1,7 @@
-"""Each ONNX node as float .tflite operators. A ValueError says what cannot be expressed."""
+"""Each ONNX node as float .tflite operators."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,42 @@ import numpy as np
 from deltalab.formats.flatfile import SAME, VALID
 from deltalab.rewrite.floatgraph import FUSED, FloatGraph, Value
 
+# These only decide the result's shape, which onnxruntime gives, or change nothing in inference.
+_IMPLIED = """allowzero axes axis ceil_mode hidden_size keepdims kernel_shape momentum num_outputs
+    output_padding saturate seed split stash_type storage_order to""".split()  # noqa: SIM905
+
+
+class Unsupported(Exception):
+    """What a node does that cannot be expressed."""
+
+
+class Attributes:
+    """A node's attributes, which know whether they were looked at."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self._values, self._read = values, set(_IMPLIED)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        return self._values.get(name, default)
+
+    def unread(self) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in self._values.items() if name not in self._read]
+
 
 @dataclass(frozen=True)
 class Node:
     graph: FloatGraph
     kind: str
     inputs: list[Any]  # a Value, a constant array, or None for one that is left out
-    attributes: dict[str, Any]
+    attributes: Attributes
     shapes: list[tuple[int, ...]]  # of the outputs
+    alone: Callable[[np.ndarray], np.ndarray]  # what onnxruntime makes of another first input
 
     @property
     def x(self) -> Value:
+        if not isinstance(self.inputs[0], Value):
+            raise Unsupported("its first operand is constant")
         return self.inputs[0]
 
     @property
@@ -30,7 +55,7 @@ class Node:
         """A constant that is an input or, in older versions of ONNX, an attribute."""
         found = self.inputs[at] if at < len(self.inputs) else None
         if isinstance(found, Value):
-            raise ValueError("its weights or settings depend on the signal")
+            raise Unsupported("its weights or settings depend on the signal")
         return self.attributes.get(name, default) if found is None else found
 
     def axis(self, default: int) -> int:
@@ -43,9 +68,9 @@ class Node:
 def _padded(graph: FloatGraph, x: Value, amounts: Any, fill: float = 0) -> Value:
     if not np.any(amounts):
         return x
-    if fill:
-        return graph.affine(_padded(graph, graph.affine(x, 1, -fill), amounts), 1, fill)
     shape = (np.sum(amounts, axis=1) + x.shape).tolist()
+    if fill:
+        return graph.on("PADV2", x, [graph.along(x, amounts), graph.constant([fill])], shape)
     return graph.on("PAD", x, [graph.along(x, amounts)], shape)
 
 
@@ -80,7 +105,7 @@ def _extended(graph: FloatGraph, x: Value, amounts: Any, mode: Any) -> Value:
 def _pair(values: Sequence[int]) -> list[int]:
     """One axis becomes the width of an image, as in Keras."""
     if not 0 < len(values) < 3:
-        raise ValueError("it is neither 1-D nor 2-D")
+        raise Unsupported("it is neither 1-D nor 2-D")
     return [1, *values][-2:]
 
 
@@ -132,7 +157,7 @@ def _conv(node: Node) -> Value:
 def _conv_transpose(node: Node) -> Value:
     graph, weights, strides = node.graph, node.given(1), node.spatial("strides")
     if node.attributes.get("group", 1) > 1 or max(node.spatial("dilations")) > 1:
-        raise ValueError("it has groups or dilation")
+        raise Unsupported("it has groups or dilation")
     before, sizes = node.spatial("pads", 0)[: len(strides)], np.array(node.x.shape[2:])
     # The whole result is computed and then cropped. Taps of zero make up any output padding.
     reached = (sizes - 1) * strides + weights.shape[2:]
@@ -153,7 +178,7 @@ def _pool(node: Node) -> Value:
     graph, x, largest = node.graph, node.x, node.kind == "MaxPool"
     kernels, strides = node.spatial("kernel_shape"), node.spatial("strides")
     if max(node.spatial("dilations")) > 1:
-        raise ValueError("it has dilation")
+        raise Unsupported("it has dilation")
 
     def pool(x: Value, shape: Sequence[int], strides: Sequence[int], padding: int) -> Value:
         options: dict[str, Any] = {"Padding": padding, "table": "Pool2DOptions"}
@@ -177,7 +202,7 @@ def _pool(node: Node) -> Value:
     if all(each.start >= 0 and each.stop <= x.shape[axis] for axis, each in kept.items()):
         return _sliced(graph, pool(x, x.shape, [1] * len(strides), SAME), kept)
     if not largest:
-        raise ValueError("it leaves out padding in a way that .tflite cannot")
+        raise Unsupported("it leaves out padding in a way that .tflite cannot")
     return pool(_extended(graph, x, amounts, "edge"), node.shape, strides, VALID)
 
 
@@ -193,40 +218,57 @@ def _reduced(graph: FloatGraph, kind: str, x: Value, axes: Sequence[int]) -> Val
 def _reduce(kind: str) -> Callable[[Node], Value]:
     def reduce(node: Node) -> Value:
         every = range(2 * node.kind.startswith("Global"), len(node.x.shape))
-        return _reduced(node.graph, kind, node.x, node.given(1, "axes", every)).reshaped(node.shape)
+        axes, idle = node.given(1, "axes", []), node.attributes.get("noop_with_empty_axes")
+        axes = axes if len(axes) or idle else every
+        return _reduced(node.graph, kind, node.x, axes).reshaped(node.shape)
 
     return reduce
+
+
+def _length(node: Node) -> Value:
+    squares = replace(node, inputs=[node.graph.on("SQUARE", node.x), *node.inputs[1:]])
+    return node.graph.on("SQRT", _reduce("SUM")(squares))
 
 
 def _matmul(node: Node) -> Value:
     graph, x, other = node.graph, node.x, node.inputs[1]
     plain = tuple(range(len(node.shape)))
-    if not isinstance(x, Value) or node.attributes.get("transA"):
-        raise ValueError("its first operand is constant or transposed")
+    if min(len(x.shape), len(other.shape)) < 2:
+        raise Unsupported("an operand is a vector")
     if isinstance(other, Value) or other.ndim != 2:
+        if node.given(2) is not None:
+            raise Unsupported("it adds to a product of two signals")
         inputs = [graph.stored(x, plain), graph.stored(other, plain)]
-        product = graph.apply("BATCH_MATMUL", inputs, node.shape, "BatchMatMulOptions")
+        product = graph.apply("BATCH_MATMUL", inputs, node.shape, table="BatchMatMulOptions")
         return Value(product, node.shape, plain)
     weights = (other if node.attributes.get("transB") else other.T) * node.attributes.get(
         "alpha", 1
     )
     inputs = [graph.stored(x, plain), graph.constant(weights), graph.constant(0 * weights[:, 0])]
     options = {FUSED: 0, "KeepNumDims": len(plain) != 2}
-    tensor = graph.apply("FULLY_CONNECTED", inputs, node.shape, "FullyConnectedOptions", **options)
+    tensor = graph.apply(
+        "FULLY_CONNECTED", inputs, node.shape, None, "FullyConnectedOptions", **options
+    )
     bias = node.given(2, default=0) * node.attributes.get("beta", 1)
     return graph.affine(Value(tensor, node.shape, plain), 1, bias)
 
 
+def _reciprocal(graph: FloatGraph, x: Value) -> Value:
+    return graph.binary("DIV", np.ones(1), x)
+
+
 def _arithmetic(node: Node) -> Value:
     graph, (a, b) = node.graph, node.inputs
-    if isinstance(a, Value) and isinstance(b, Value) and node.kind != "Div":
-        return graph.binary(node.kind.upper(), a, b)
     if node.kind == "Div":
-        return graph.affine(a, 1 / node.given(1), 0)
+        b = _reciprocal(graph, b) if isinstance(b, Value) else 1 / b
+    kind = "MUL" if node.kind == "Div" else node.kind.upper()
+    if isinstance(a, Value) and isinstance(b, Value):
+        return graph.binary(kind, a, b)
     x, constant = (a, b) if isinstance(a, Value) else (b, a)
-    if node.kind == "Sub":
-        return graph.affine(x, 1, -constant) if x is a else graph.affine(x, -1, constant)
-    return graph.affine(x, constant, 0) if node.kind == "Mul" else graph.affine(x, 1, constant)
+    x = _expanded(graph, x, node.shape)
+    if kind == "SUB":
+        return graph.affine(x, 1, -constant) if constant is b else graph.affine(x, -1, constant)
+    return graph.affine(x, constant, 0) if kind == "MUL" else graph.affine(x, 1, constant)
 
 
 def _extreme(node: Node) -> Value:
@@ -258,33 +300,66 @@ def _norm(node: Node) -> Value:
     return graph.affine(x, _by_channel(node, 1), _by_channel(node, 2))
 
 
+def _clipped(graph: FloatGraph, x: Value, low: float, high: float) -> Value:
+    for kind, bound in (("MAXIMUM", low), ("MINIMUM", high)):
+        x = graph.binary(kind, x, np.array([bound])) if abs(bound) < 1e38 else x
+    return x
+
+
 def _clip(node: Node) -> Value:
-    graph, x = node.graph, node.x
-    low, high = float(node.given(1, "min", -np.inf)), float(node.given(2, "max", np.inf))
-    if low == 0 and high in (6, np.inf):
-        return graph.clamp(x, "RELU6", 3) if high == 6 else graph.clamp(x, "RELU", 1)
-    if np.isinf(low) or np.isinf(high):
-        sign, edge = (1, low) if np.isinf(high) else (-1, high)
-        return graph.affine(graph.clamp(graph.affine(x, sign, -sign * edge), "RELU", 1), sign, edge)
-    step = (high - low) / 6
-    return graph.affine(graph.clamp(graph.affine(x, 1 / step, -low / step), "RELU6", 3), step, low)
+    low, high = node.given(1, default=-np.inf), node.given(2, default=np.inf)
+    return _clipped(node.graph, node.x, np.ravel(low)[0], np.ravel(high)[0])
+
+
+def _quantise(node: Node) -> Value:
+    """A clip to the range of its bytes, whose scale the quantiser then keeps."""
+    graph, scale, zero = node.graph, node.given(1), node.given(2, default=np.uint8(0))
+    if scale.size > 1 or zero.dtype not in (np.int8, np.uint8):
+        raise Unsupported("it does not give 8 bits with one scale")
+    zero_point = zero.item() - 128 if zero.dtype == np.uint8 else zero.item()
+    x = _clipped(graph, node.x, *(scale.item() * (end - zero_point) for end in (-128, 127)))
+    graph.tensors[x.tensor] = replace(
+        graph.tensors[x.tensor], scales=np.ravel(scale), zero_points=np.array([zero_point])
+    )
+    return x
+
+
+def _dropout(node: Node) -> Value:
+    if node.given(2):
+        raise Unsupported("it is in training mode")
+    return node.x
 
 
 def _hard_sigmoid(node: Node) -> Value:
-    graph, slope, middle = (
-        node.graph,
-        node.attributes.get("alpha", 0.2),
-        node.attributes.get("beta", 0.5),
-    )
-    return graph.affine(
-        graph.clamp(graph.affine(node.x, 6 * slope, 6 * middle), "RELU6", 3), 1 / 6, 0
-    )
+    line = node.attributes.get("alpha", 0.2), node.attributes.get("beta", 0.5)
+    return _clipped(node.graph, node.graph.affine(node.x, *line), 0, 1)
 
 
 def _elu(node: Node) -> Value:
-    if node.attributes.get("alpha", 1) != 1:
-        raise ValueError("its alpha is not 1")
-    return node.graph.on("ELU", node.x)
+    usual = (1.6732632, 1.050701) if node.kind == "Selu" else (1, 1)
+    alpha, gamma = node.attributes.get("alpha", usual[0]), node.attributes.get("gamma", usual[1])
+    x = node.graph.on("ELU", node.x)
+    x = x if alpha == 1 else node.graph.on("LEAKY_RELU", x, table="LeakyReluOptions", Alpha=alpha)
+    return node.graph.affine(x, gamma, 0)
+
+
+def _gelu(node: Node) -> Value:
+    by_tanh = node.attributes.get("approximate") == b"tanh"
+    return node.graph.on("GELU", node.x, table="GeluOptions", Approximate=by_tanh)
+
+
+def _erf(node: Node) -> Value:
+    """LiteRT lacks it. This is within 0.0001, far below a step."""
+    graph, x = node.graph, _clipped(node.graph, node.x, -4, 4)
+    square = graph.on("SQUARE", x)
+    higher = graph.binary("MUL", square, graph.affine(square, -0.001765, 0.104102))
+    return graph.on("TANH", graph.binary("MUL", x, graph.affine(higher, 1, 1.128143)))
+
+
+def _softplus(node: Node) -> Value:
+    graph = node.graph
+    small = graph.on("EXP", graph.affine(graph.on("ABS", node.x), -1, 0))
+    return graph.binary("ADD", graph.on("RELU", node.x), graph.on("LOG", graph.affine(small, 1, 1)))
 
 
 def _softmax(node: Node) -> Value:
@@ -307,10 +382,11 @@ def _transpose(node: Node) -> Value:
     return Value(node.x.tensor, node.shape, tuple(map(axes.index, node.x.order)))
 
 
-def _expand(node: Node) -> Value:
-    x = node.x.reshaped((1,) * (len(node.shape) - len(node.x.shape)) + node.x.shape)
-    for axis, size in enumerate(node.shape):
-        x = x if x.shape[axis] == size else _taken(node.graph, x, axis, [0] * size)
+def _expanded(graph: FloatGraph, x: Value, shape: tuple[int, ...]) -> Value:
+    if len(shape) > len(x.shape):
+        x = x.reshaped((1,) * (len(shape) - len(x.shape)) + x.shape)
+    for axis, size in enumerate(shape):
+        x = x if x.shape[axis] == size else _taken(graph, x, axis, [0] * size)
     return x
 
 
@@ -354,28 +430,32 @@ def _concat(node: Node) -> Value:
     order = next(part for part in parts if isinstance(part, Value)).order
     inputs, shape = [graph.stored(part, order) for part in parts], [node.shape[a] for a in order]
     tensor = graph.apply(
-        "CONCATENATION", inputs, shape, "ConcatenationOptions", Axis=order.index(node.axis(0))
+        "CONCATENATION", inputs, shape, table="ConcatenationOptions", Axis=order.index(node.axis(0))
     )
     return Value(tensor, node.shape, order)
 
 
 def _resize(node: Node) -> Value:
-    if node.attributes.get("mode", b"nearest") != b"nearest":
-        raise ValueError("its mode is not nearest")
-    if any(np.mod(node.shape, node.x.shape)):  # no whole factor, so PyTorch's rounding matters
-        x, scales = node.x, node.given(2, default=[])
-        for axis, scale in enumerate(scales if len(scales) else np.divide(node.shape, x.shape)):
-            x = _taken(node.graph, x, axis, [int(at / scale) for at in range(node.shape[axis])])
-        return x
-    inputs = [None, node.graph.constant(_pair(node.shape[2:]), "int32")]
-    options: dict[str, Any] = {"table": "ResizeNearestNeighborOptions", "HalfPixelCenters": True}
-    return _on_image(node.graph, "RESIZE_NEAREST_NEIGHBOR", node.x, inputs, node.shape, **options)
+    """Which column is the nearest, onnxruntime shows on a tensor of their numbers."""
+    x, get = node.x, node.attributes.get
+    if get("mode", b"nearest") != b"nearest":
+        raise Unsupported("its attribute mode is not nearest")
+    if get("coordinate_transformation_mode") == b"tf_crop_and_resize":
+        raise Unsupported("its attribute coordinate_transformation_mode crops")
+    get("nearest_mode"), get("keep_aspect_ratio_policy"), get("cubic_coeff_a")
+    for axis, places in enumerate(np.indices(node.x.shape, np.float32)):
+        taken = np.moveaxis(node.alone(places), axis, 0).reshape(node.shape[axis], -1)[:, 0]
+        x = _taken(node.graph, x, axis, taken.astype(int).tolist())
+    return x
 
 
 def _power(node: Node) -> Value:
-    if np.any(node.given(1) != 2):
-        raise ValueError("its exponent is not 2")
-    return node.graph.binary("MUL", node.x, node.x)
+    exponent = np.unique(node.given(1))
+    if len(exponent) > 1 or node.x.shape != node.shape:
+        raise Unsupported("it has several exponents")
+    if kind := {2: "SQUARE", 0.5: "SQRT", -0.5: "RSQRT"}.get(exponent.item()):
+        return node.graph.on(kind, node.x)
+    return node.graph.binary("POW", node.x, exponent)
 
 
 def _unary(kind: str) -> Callable[[Node], Value]:
@@ -383,7 +463,9 @@ def _unary(kind: str) -> Callable[[Node], Value]:
 
 
 NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
-    **dict.fromkeys(["Identity", "Dropout", "Cast", "CastLike"], lambda node: node.x),
+    **dict.fromkeys(["Identity", "Cast", "CastLike", "DequantizeLinear"], lambda node: node.x),
+    "Dropout": _dropout,
+    "QuantizeLinear": _quantise,
     **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshape),
     **dict.fromkeys(["Add", "Sub", "Mul", "Div"], _arithmetic),
     **dict.fromkeys(["Max", "Min"], _extreme),
@@ -396,24 +478,29 @@ NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Conv": _conv,
     "ConvTranspose": _conv_transpose,
     "BatchNormalization": _batch_norm,
+    "ReduceL2": _length,
     "ReduceSum": _reduce("SUM"),
     "ReduceMin": _reduce("REDUCE_MIN"),
-    "Relu": lambda node: node.graph.clamp(node.x, "RELU", 1),
+    "Relu": lambda node: node.graph.on("RELU", node.x),
     "LeakyRelu": lambda node: node.graph.on(
         "LEAKY_RELU", node.x, table="LeakyReluOptions", Alpha=node.attributes.get("alpha", 0.01)
     ),
     "PRelu": lambda node: node.graph.binary("PRELU", node.x, node.given(1)),
     "Clip": _clip,
     "HardSigmoid": _hard_sigmoid,
-    "Elu": _elu,
+    **dict.fromkeys(["Elu", "Selu"], _elu),
+    "Gelu": _gelu,
+    "Erf": _erf,
+    "Softplus": _softplus,
+    "Mish": lambda node: node.graph.binary("MUL", node.x, node.graph.on("TANH", _softplus(node))),
+    "Reciprocal": lambda node: _reciprocal(node.graph, node.x),
+    **{kind: _unary(kind.upper()) for kind in ("Sqrt", "Exp", "Log", "Abs", "Tanh")},
     "Sigmoid": _unary("LOGISTIC"),
-    "Tanh": _unary("TANH"),
     "HardSwish": _unary("HARD_SWISH"),
-    "Abs": _unary("ABS"),
     "Neg": lambda node: node.graph.affine(node.x, -1, 0),
     "Pow": _power,
     "Transpose": _transpose,
-    "Expand": _expand,
+    "Expand": lambda node: _expanded(node.graph, node.x, node.shape),
     "Pad": _pad,
     "Slice": _slice,
     "Split": _split,

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from deltalab.formats.loop import Cell, Matrix
 from deltalab.rewrite.floatgraph import Value
 from deltalab.rewrite.loops import add_recurrence
-from deltalab.rewrite.onnx_nodes import Node
+from deltalab.rewrite.onnx_nodes import Node, Unsupported
 
 _ACTIVATIONS = {"LSTM": "Sigmoid Tanh Tanh", "GRU": "Sigmoid Tanh", "RNN": "Tanh"}
 
@@ -19,9 +19,9 @@ def _cell(node: Node, direction: int) -> Cell:
     units, usual = recurrent.shape[1], _ACTIVATIONS[node.kind].split()
     named = [name.decode() for name in node.attributes.get("activations", [])]
     own = named[direction * len(usual) :][: len(usual)] or usual
-    unusual = {"clip", "input_forget"}.intersection(k for k, v in node.attributes.items() if v)
+    unusual = node.attributes.get("clip") or node.attributes.get("input_forget")
     if own not in (usual, ["Relu"]) or unusual or np.any(node.given(7, default=0)):
-        raise ValueError("it has peepholes, a clip, coupled gates or unusual activations")
+        raise Unsupported("it has peepholes, a clip, coupled gates or unusual activations")
     kind = own[0].lower() if node.kind == "RNN" else node.kind.lower()
     if kind == "gru" and not node.attributes.get("linear_before_reset"):
         kind = "gru_reset_first"
@@ -42,11 +42,13 @@ def _recurrent(node: Node) -> list[Value]:
     graph, batch_first = node.graph, node.attributes.get("layout", 0)
     steps, direction = node.x.shape[batch_first], node.attributes.get("direction", b"forward")
     if node.x.shape[1 - batch_first] != 1 or np.any(node.given(4, default=steps) != steps):
-        raise ValueError("it runs over a batch of sequences, or over part of one")
+        raise Unsupported("it runs over a batch of sequences, or over part of one")
 
     def taken(x: int, indices: range) -> int:
         shape = (len(indices), *graph.tensors[x].shape[1:])
-        return graph.apply("GATHER", [x, graph.constant(indices, "int32")], shape, "GatherOptions")
+        return graph.apply(
+            "GATHER", [x, graph.constant(indices, "int32")], shape, table="GatherOptions"
+        )
 
     x = graph.reshape(graph.stored(node.x, range(3)), (steps, node.x.shape[2]))
     every, final, reverse = [], [], range(steps)[::-1]
@@ -59,7 +61,9 @@ def _recurrent(node: Node) -> list[Value]:
         count, _, _, units = graph.tensors[parts[0]].shape
         shape, tensor = (count, len(parts), 1, units), parts[0]
         if len(parts) > 1:
-            tensor = graph.apply("CONCATENATION", parts, shape, "ConcatenationOptions", Axis=1)
+            tensor = graph.apply(
+                "CONCATENATION", parts, shape, table="ConcatenationOptions", Axis=1
+            )
         shape = (1, count, len(parts), units) if batch_first else shape
         results.append(Value(tensor, shape, (0, 1, 2, 3)))
     last = results[1]

@@ -20,16 +20,19 @@ def static_graph(origin: Origin) -> Graph:
     graph = core_of(flatfile.read(origin.content))[0]
     walk = Walk(with_signed_ends(graph), origin.input_shape, origin.time_axis)
     walk.run()
+    return with_fixed_shapes(graph, walk.shapes, walk.integers)
+
+
+def with_fixed_shapes(
+    graph: Graph, shapes: dict[int, tuple[int, ...]], constants: dict[int, np.ndarray]
+) -> Graph:
+    """From the real shapes of what the operators give, and the values that no input changes."""
     tensors = list(graph.tensors)
-    for at, shape in walk.shapes.items():
-        data = walk.integers[at].astype(tensors[at].type) if at in walk.integers else None
+    for at, shape in shapes.items():
+        data = constants[at].astype(tensors[at].type) if at in constants else None
         tensors[at] = replace(tensors[at], shape=shape, data=data)
-    needed, operators = set(graph.outputs), []
-    for op in reversed(graph.operators):
-        if needed.intersection(op.outputs) and op.outputs[0] not in walk.integers:
-            needed.update(op.inputs[:1] if op.kind in RESHAPES else op.inputs)
-            operators.append(op)
-    return _without_batches(replace(graph, tensors=tensors, operators=operators[::-1]))
+    operators = [op for op in graph.operators if op.outputs[0] not in constants]
+    return _without_batches(replace(graph, tensors=tensors, operators=operators))
 
 
 def _without_batches(graph: Graph) -> Graph:
@@ -51,7 +54,9 @@ def _without_batches(graph: Graph) -> Graph:
             continue
         if block:
             dilates = op.kind.endswith("CONV_2D") and op.options["Padding"] == VALID
-            if not (dilates or op.kind in (*RESHAPES, *TABLES)) or shapes[0][0] != math.prod(block):
+            if not (dilates or op.kind in (*RESHAPES, *TABLES, "GELU")) or shapes[0][
+                0
+            ] != math.prod(block):
                 raise Refused(
                     f"{op.kind} follows SPACE_TO_BATCH_ND: export the model with a batch size of 1."
                 )

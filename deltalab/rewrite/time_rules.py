@@ -230,7 +230,9 @@ def _slide(site: Site) -> Rule | None:
 
 
 _RULES: dict[str, Callable[[Site], Rule | None]] = {
-    **dict.fromkeys([*TABLES, *FLOAT_TABLES, "DEQUANTIZE"], lambda s: s.unchanged([s.time])),
+    **dict.fromkeys(
+        [*TABLES, *FLOAT_TABLES, "DEQUANTIZE", "LOOKUP"], lambda s: s.unchanged([s.time])
+    ),
     **dict.fromkeys(BINARY, _binary),
     **dict.fromkeys(SLIDING, _slide),
     **dict.fromkeys(["FULLY_CONNECTED", "SOFTMAX", "LOG_SOFTMAX"], _on_rows),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph
-from deltalab.lower.ends import core_of, with_ranges
+from deltalab.lower.ends import core_of, whole_of
 from deltalab.lower.importer import UNPADDED, load
 from deltalab.model.graph import Model
 from deltalab.rewrite.static import static_graph
@@ -43,7 +43,7 @@ def without_padding(model: Model) -> Widened | None:
         return None
     before, after = -needs[start].start, needs[start].stop - model.window
     whole = flatfile.read(origin.content)
-    new = with_ranges(_written(graph, rules, times, needs), core_of(whole)[1])
+    new = whole_of(_written(graph, rules, times, needs), core_of(whole)[1])
     said = replace(whole.metadata, original_macs=model.macs)
     new = replace(new, description=UNPADDED.format(before, after), metadata=said)
     layout = {"frame_size": model.frame_size} if outer == 1 else {"time_axis": origin.time_axis}

@@ -1,0 +1,297 @@
+"""A float graph becomes an int8 one, in which the activations keep their numbers.
+
+Going back from the outputs, each tensor gets the part of its calibrated range that its readers
+can tell apart. Going forward, each operator is written for the scales that it meets.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from deltalab.errors import Refused
+from deltalab.formats.editor import Editor, Quantised
+from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.formats.loop import cell_of
+from deltalab.lower.ends import last_steps
+from deltalab.lower.moves import MOVES
+from deltalab.lower.screening import FLOAT_ONLY
+from deltalab.lower.tables import BYTES
+from deltalab.rewrite import litert
+from deltalab.rewrite.functions import Function, functions_in
+from deltalab.rewrite.loops import in_integers
+
+Range = tuple[float, float]
+WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+_SELECTING = (*MOVES, "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINIMUM")
+_FIXED = {
+    "SOFTMAX": (1 / 256, -128),
+    "LOG_SOFTMAX": (1 / 16, 127),
+    "LOGISTIC": (1 / 256, -128),
+    "TANH": (1 / 128, 0),
+}
+# A score this far below the top one has no probability that a byte could hold.
+_DEPTHS = {"SOFTMAX": 7, "LOG_SOFTMAX": 16}
+
+
+def spanning(low: float, high: float, least: float = 0) -> Quantised:
+    """Zero is always exact. The scale is at least `least`."""
+    low, high = min(low, 0), max(high, 0)
+    scale = float(np.float32(max((high - low) / 255 or 1e-6, least, 1e-15)))
+    return scale, int(np.clip(round(-128 - low / scale), -128, 127))
+
+
+def _ends(own: Quantised) -> Range:
+    return own[0] * (-128 - own[1]), own[0] * (127 - own[1])
+
+
+def _bytes(values: np.ndarray, own: Quantised) -> np.ndarray:
+    return np.clip(np.round(values.astype(float) / own[0]) + own[1], -128, 127).astype(np.int8)
+
+
+def quantised(graph: Graph, windows: np.ndarray, only_top: bool = False) -> Graph:
+    """With `only_top`, the outputs are scores, of which those far below the top do not matter."""
+    return _Quantiser(graph, windows, only_top).run()
+
+
+class _Quantiser(Editor):
+    def __init__(self, graph: Graph, windows: np.ndarray, only_top: bool) -> None:
+        super().__init__(graph)
+        self.graph, self.functions, self.closing = graph, functions_in(graph), last_steps(graph)
+        needed, self.steps = set(graph.outputs), list[Operator]()
+        for op in reversed(graph.operators):
+            if needed.intersection(op.outputs):
+                needed.update(self._signals(op))
+                self.steps.insert(0, op)
+        self._calibrate(windows)
+        self.ranges: dict[int, Range] = {}
+        for at in graph.outputs:
+            self._demand(at, *self.seen[at])
+        if only_top and not (self.closing[0] and self.closing[0].kind in _FIXED):
+            self.ranges[graph.outputs[0]] = self._near_the_top(graph.outputs[0], "SOFTMAX")
+        for op in reversed(self.steps):
+            self._pass_back(op)
+        low, high = self.ranges[start := graph.inputs[0]]
+        if ((windows < low) | (windows > high)).mean(axis=(0, 1)).max() > 0.01:
+            self._demand(start, *self.seen[start])  # reading a recording refuses what clips
+
+    def _signals(self, op: Operator) -> list[int]:
+        if function := self.functions.get(op.outputs[0]):
+            return [function.source]
+        tensors = {at: self.graph.tensors[at] for at in op.inputs if at >= 0}
+        return [at for at, each in tensors.items() if each.data is None and not each.variable]
+
+    def _calibrate(self, windows: np.ndarray) -> None:
+        watched = [
+            *{
+                *self.graph.outputs,
+                *self.graph.inputs,
+                *(at for op in self.steps for at in self._signals(op)),
+            }
+        ]
+        inputs = windows.reshape(-1, *self.shape(self.graph.inputs[0]))
+        scored = {*self.graph.outputs, *(op.inputs[0] for op in self.steps if op.kind in _DEPTHS)}
+        found = np.zeros((len(inputs), len(watched), 3))
+        for row, values in zip(
+            found, litert.each_run(litert.showing(self.graph, watched), inputs), strict=True
+        ):
+            for own, at, each in zip(row, watched, values, strict=True):
+                own[:2] = each.min(), each.max()
+                if at in scored:
+                    own[2] = np.atleast_1d(each).max(axis=-1).min()
+        if np.isnan(found).any() or np.isinf(found[:, :, 1]).any():
+            raise Refused("The original overflows on the recording: check the recording's units.")
+        lows, highs = np.maximum(found[:, :, 0].min(axis=0), -1e30), found[:, :, 1].max(axis=0)
+        self.seen = dict(zip(watched, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
+        self.lowest_top = dict(zip(watched, found[:, :, 2].min(axis=0).tolist(), strict=True))
+
+    def _near_the_top(self, at: int, kind: str) -> Range:
+        low, high = self.seen[at]
+        return max(low, self.lowest_top[at] - _DEPTHS[kind]), max(high, 0.01)
+
+    def _demand(self, at: int, low: float, high: float) -> None:
+        known = self.ranges.get(at, (0, 0))
+        self.ranges[at] = min(known[0], low), max(known[1], high)
+
+    def _pass_back(self, op: Operator) -> None:
+        y = op.outputs[0]
+        if len(self.tensors[y].scales):  # the original was quantised here
+            self.ranges[y] = _ends(self.quantised(y))
+        if op.kind in ("WHILE", _LSTM):  # it reads its own output
+            self._demand(y, *self.seen[y])
+        for x in self._signals(op):
+            if y in self.functions:
+                self._demand(x, *self._where_it_varies(self.functions[y], x, y))
+            elif op.kind in _SELECTING:
+                for each in filter(self.ranges.__contains__, op.outputs):
+                    self._demand(x, *self.ranges[each])
+            else:
+                self._demand(
+                    x, *(self._near_the_top(x, op.kind) if op.kind in _DEPTHS else self.seen[x])
+                )
+
+    def _where_it_varies(self, function: Function, x: int, y: int) -> Range:
+        grid = np.linspace(*self.seen[x], 4096)
+        values, step = function(grid), spanning(*self.ranges[y])[0]
+        if np.abs(values - grid.clip(values.min(), values.max())).max() < step / 100:
+            return self.ranges[y]  # it only clamps, as the bytes of x then do by themselves
+        values = values.clip(*self.ranges[y])
+        first, last = (int(np.argmax(np.abs(v - v[0]) > step / 2)) for v in (values, values[::-1]))
+        return float(grid[max(first - 1, 0)]), float(grid[-max(last, 1)])
+
+    def run(self) -> Graph:
+        self._set(self.graph.inputs[0], spanning(*self.ranges[self.graph.inputs[0]]))
+        for op in self.steps:
+            if op.outputs[0] in self.functions:
+                op = self._function(op, self.functions[op.outputs[0]])
+            elif op.kind in FLOAT_ONLY:
+                raise Refused(f"{op.name} ({op.kind}) has no int8 form with these operands.")
+            elif op.kind in (*_SELECTING, "AVERAGE_POOL_2D"):
+                op = self._selecting(op)
+            elif op.kind in WEIGHTED:
+                op = self._weighted(op)
+            elif op.kind in ("WHILE", _LSTM):
+                op = self._recurrence(op)
+            else:
+                op = self._arithmetic(op)
+            self.operators.append(op)
+        return replace(self.graph, tensors=self.tensors, operators=self.operators)
+
+    def _set(self, at: int, own: Quantised) -> None:
+        self.tensors[at] = Tensor(
+            self.shape(at), "int8", np.array([own[0]], np.float32), np.array([own[1]])
+        )
+
+    def _in(self, at: int, own: Quantised | None = None) -> int:
+        """An operand in int8, with the quantisation `own` if that is given."""
+        tensor = self.tensors[at]
+        if tensor.type == "float32" and tensor.data is not None:
+            own = own or spanning(float(tensor.data.min()), float(tensor.data.max()))
+            return self.tensor(tensor.shape, own, data=_bytes(tensor.data, own))
+        if tensor.type == "int8" and own and own != self.quantised(at):
+            return self._lookup(at, _bytes(self._reals(at), own), own)
+        return at
+
+    def _reals(self, at: int) -> np.ndarray:
+        return float(self.tensors[at].scale) * (BYTES - self.tensors[at].zero_point)
+
+    def _lookup(self, x: int, table: np.ndarray, own: Quantised) -> int:
+        return self.apply("LOOKUP", [x, self.tensor([256], own, data=table)], None, own)
+
+    def _function(self, op: Operator, function: Function) -> Operator:
+        x, y = function.source, op.outputs[0]
+        own, scale = spanning(*self.ranges[y]), self.quantised(x)[0]
+        if op.kind == "LOGISTIC" and op in self.closing:  # that says that it is a probability
+            self._set(y, _FIXED[op.kind])
+            before = self.functions.get(op.inputs[0])
+            sums = (before(self._reals(x)) if before else self._reals(x)).clip(-8, 8)
+            if before or not 2**-12 < scale < 1:
+                own = spanning(sums.min(), sums.max(), 2**-12)
+                x = self._lookup(x, _bytes(sums, own), own)
+            return replace(op, inputs=(x,))
+        fills_its_range = op.kind in _FIXED and 0.75 < own[0] / _FIXED[op.kind][0] < 1.01
+        if fills_its_range and len(function.steps) == 1 and 2**-12 < scale < 1:
+            self._set(y, _FIXED[op.kind])
+            return op
+        values = function(self._reals(x))
+        if np.abs(values - self._reals(x)).max() < 0.51 * scale and scale < 2 * own[0]:
+            self._set(y, self.quantised(x))
+            return Operator("RESHAPE", (x, self.integers(self.shape(y))), (y,), name=op.name)
+        self._set(y, own)
+        return Operator(
+            "LOOKUP", (x, self.tensor([256], own, data=_bytes(values, own))), (y,), name=op.name
+        )
+
+    def _selecting(self, op: Operator) -> Operator:
+        signals = self._signals(op)
+        joins = len(signals) > 1 or op.kind in (
+            "CONCATENATION",
+            "PACK",
+            "MAXIMUM",
+            "MINIMUM",
+            "PADV2",
+            "SELECT_V2",
+        )
+        own = spanning(*self.ranges[op.outputs[0]]) if joins else self.quantised(signals[0])
+        for at in op.outputs:
+            self._set(at, own)
+        return replace(op, inputs=tuple(self._in(at, own) for at in op.inputs))
+
+    def _matrix(self, at: int, bias_at: int, x: int, axis: int | None) -> tuple[int, int, float]:
+        """Weights with a scale for each place on `axis`, their bias, and their largest sum."""
+        weights, scale = np.asarray(self.tensors[at].data, float), self.quantised(x)[0]
+        rows = np.moveaxis(weights, axis or 0, 0).reshape(weights.shape[axis or 0], -1)
+        bias = (
+            np.zeros(len(rows))
+            if bias_at < 0
+            else np.ravel(np.asarray(self.tensors[bias_at].data, float))
+        )
+        # Weights that are tiny beside their bias take a coarser scale, so that the bias fits.
+        scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.abs(bias) / scale / 2**24)
+        scales = np.maximum(scales, scales.max() / 2**20 or 1)
+        steps = rows / scales.max()
+        if axis is None or np.abs(steps - steps.round()).max() < 1e-3:  # they had one scale before
+            scales = scales.max(keepdims=True)
+        scales = scales.astype(np.float32)
+        along = [-1 if each == (axis or 0) else 1 for each in range(weights.ndim)]
+        data = np.round(weights / scales.reshape(along)).astype(np.int8)
+        sums = np.round(bias / (scales * scale)).astype(np.int32)
+        return (
+            self.tensor(data.shape, (scales, 0), data=data, channel_axis=axis or 0),
+            self.tensor(sums.shape, (scales * scale, 0), "int32", data=sums),
+            float((255 * scale * np.abs(rows).sum(axis=1) + np.abs(bias)).max()),
+        )
+
+    def _weighted(self, op: Operator) -> Operator:
+        before = op.inputs[:3] if op.kind == "TRANSPOSE_CONV" else op.inputs[:2]
+        x, bias = op.inputs[len(before) // 3 * 2], (*op.inputs, -1)[len(before)]
+        if self._signals(op) != [x]:
+            raise Refused(
+                f"The weights of {op.name} ({op.kind}) depend on the signal: change that layer."
+            )
+        weights, bias, most = self._matrix(
+            op.inputs[1], bias, x, 3 if op.kind.startswith("DEPTH") else 0
+        )
+        self._set(op.outputs[0], spanning(*self.ranges[op.outputs[0]], most / 2**20))
+        return replace(op, inputs=(before[0], weights, *before[2:], bias))
+
+    def _recurrence(self, op: Operator) -> Operator:
+        y, inputs = op.outputs[0], list(op.inputs)
+        self._set(y, spanning(*self.ranges[y], 2**-14))
+        if op.kind == "WHILE":
+            dense = next(each for each in self.operators if each.outputs == op.inputs[1:2])
+            self.operators.remove(dense)
+            return replace(
+                in_integers(cell_of(self.graph, op), self.tensors, dense, y), name=op.name
+            )
+        if min(inputs[1:9] + inputs[12:16]) < 0:
+            raise Refused(f"{op.name} is an LSTM with coupled gates: use a plain one.")
+        for gate in range(4):
+            inputs[1 + gate], inputs[12 + gate], _ = self._matrix(
+                inputs[1 + gate], inputs[12 + gate], inputs[0], None
+            )
+            inputs[5 + gate] = self._matrix(inputs[5 + gate], -1, y, None)[0]
+        cell = 2**-11 if 0 < op.options.get("CellClip", 0) <= 16 else 2**-9
+        inputs[18] = self.tensor(self.shape(inputs[18]), self.quantised(y), variable=True)
+        inputs[19] = self.tensor(self.shape(inputs[19]), (cell, 0), "int16", variable=True)
+        return replace(op, inputs=tuple(inputs))
+
+    def _arithmetic(self, op: Operator) -> Operator:
+        """The result's scale is never so fine that tflite-micro's factors leave their ranges."""
+        inputs = tuple(map(self._in, op.inputs))
+        scales = [self.quantised(at)[0] for at in inputs if self.tensors[at].type == "int8"]
+        y, least = op.outputs[0], max(scales) / 2**6
+        if op.kind in ("MUL", "BATCH_MATMUL", "SQUARED_DIFFERENCE"):
+            least = (max(scales) ** 2 if op.kind.startswith("SQ") else scales[0] * scales[1]) / 2**4
+        low, high = self.ranges[y]
+        own = _FIXED.get(op.kind) or spanning(low, high, least)
+        if op.kind == "MEAN" and high - low < scales[0] / 100:  # 0 in float, but not in int8
+            own = scales[0] / 8, 0
+        if (
+            op.kind == "SUB"
+            and self.shape(inputs[1]) != self.shape(y)
+            and 0.5 < own[0] / scales[0] < 1.15
+        ):
+            own = scales[0], own[1]  # taking a mean off then rounds nothing again
+        self._set(y, own)
+        return replace(op, inputs=inputs)
