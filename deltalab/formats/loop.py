@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltalab.formats import flatfile
+from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
 
 # Each kind of step, and its gates: input, forget, cell, output; or update, reset, candidate.
@@ -56,19 +57,15 @@ def _wide(row: Tensor, scale: float) -> Tensor:
     return Tensor(row.shape, "int16", np.array([scale], np.float32), np.zeros(1, np.int64))
 
 
-class _Body:
-    """A subgraph under construction. Each method adds operators, and gives their output."""
+class _Body(Editor):
+    """A loop's condition or body."""
 
     def __init__(self, inputs: list[Tensor]) -> None:
+        super().__init__()
         self.tensors = [replace(tensor, data=None) for tensor in inputs]
-        self.operators: list[Operator] = []
         self.inputs, self.in_float = tuple(range(len(inputs))), inputs[0].type == "float32"
 
-    def add(self, tensor: Tensor) -> int:
-        self.tensors.append(tensor)
-        return len(self.tensors) - 1
-
-    def apply(self, kind: str, inputs: list[int | Tensor], like: Tensor, **options: Any) -> int:
+    def give(self, kind: str, inputs: list[int | Tensor], like: Tensor, **options: Any) -> int:
         table = options.pop("table", f"{kind.title()}Options")
         numbers = tuple(self.add(each) if isinstance(each, Tensor) else each for each in inputs)
         output = self.add(like)
@@ -77,13 +74,13 @@ class _Body:
 
     def wide(self, kind: str, scale: float, *inputs: int, **options: Any) -> int:
         like = _wide(self.tensors[inputs[0]], scale)
-        return self.apply(kind, list(inputs), like, **options)
+        return self.give(kind, list(inputs), like, **options)
 
     def gate(self, kind: str, x: int) -> int:
         return self.wide(kind, FRACTION_SCALE, x, table=None)
 
     def requantised(self, x: int, like: Tensor) -> int:
-        return x if self.in_float else self.apply("QUANTIZE", [x], like)
+        return x if self.in_float else self.give("QUANTIZE", [x], like)
 
     def product(self, matrix: Matrix, x: int, scale: float) -> int:
         source, rows = self.tensors[x], len(matrix.weights)
@@ -97,15 +94,13 @@ class _Body:
         scales = matrix.scales * source.scales
         bias = Tensor((rows,), matrix.bias.dtype.name, scales, zeros, matrix.bias.reshape(rows))
         options = {"Padding": VALID, "StrideH": 1, "StrideW": 1, "table": "Conv2DOptions"}
-        return self.apply(
-            "CONV_2D", [x, weights, bias], _wide(_row(source, rows), scale), **options
-        )
+        return self.give("CONV_2D", [x, weights, bias], _wide(_row(source, rows), scale), **options)
 
     def part(self, x: int, axis: int, start: int, size: int) -> int:
         begin, shape = [0, 0, 0, 0], list(self.tensors[x].shape)
         begin[axis], shape[axis] = start, size
         like = replace(self.tensors[x], shape=tuple(shape))
-        return self.apply("SLICE", [x, _integers(begin), _integers(shape)], like)
+        return self.give("SLICE", [x, _integers(begin), _integers(shape)], like)
 
     def step(self, cell: Cell, projection: int, hidden: int, memory: int) -> tuple[int, int]:
         state = self.tensors[hidden]
@@ -155,15 +150,15 @@ def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
     ]
     condition, body = _Body(starts), _Body(starts)
     outputs, inputs, count, hidden, memory = body.inputs
-    more = condition.apply("LESS", [count, _integers([steps])], Tensor((1,), "bool"))
-    column = body.apply("GATHER", [inputs, count], _row(tensors[x]))
+    more = condition.give("LESS", [count, _integers([steps])], Tensor((1,), "bool"))
+    column = body.give("GATHER", [inputs, count], _row(tensors[x]))
     if cell.projection:
         column = body.product(cell.projection, column, sums)
     hidden, memory = body.step(cell, column, hidden, memory)
     # The new output goes behind the others, and the oldest row drops out.
     longer = replace(sequence, shape=(steps + 1, *state.shape[1:]))
-    outputs = body.part(body.apply("CONCATENATION", [outputs, hidden], longer), 0, 1, steps)
-    count = body.apply("ADD", [count, _integers([1])], Tensor((1,), "int32"))
+    outputs = body.part(body.give("CONCATENATION", [outputs, hidden], longer), 0, 1, steps)
+    count = body.give("ADD", [count, _integers([1])], Tensor((1,), "int32"))
     if memory == hidden:  # as for a GRU in float, but each output needs a tensor of its own
         memory = body.part(hidden, 0, 0, 1)
     bodies = condition.graph(more), body.graph(outputs, inputs, count, hidden, memory)

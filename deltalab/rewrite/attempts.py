@@ -1,7 +1,6 @@
 """Forms of one float graph in int8, of which the plainest that does as well as any is kept."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,18 +12,19 @@ from deltalab.formats.flatfile import Graph
 from deltalab.lower.ends import Ranges, last_steps, whole_of
 from deltalab.lower.importer import load
 from deltalab.lower.tables import rounded
+from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
 from deltalab.model.metadata import Metadata
 from deltalab.model.window import CHUNK_WORK, run_layers, work_of
 from deltalab.rewrite import litert
-from deltalab.rewrite.channels import equalised, with_input_ranges
+from deltalab.rewrite.channels import with_input_ranges
 from deltalab.rewrite.comparison import Comparison
 from deltalab.rewrite.normalisation import steadied
 from deltalab.rewrite.quantiser import quantised
 
 SOME = 200  # windows that are enough to choose by
-SMALL_ERROR = 0.015  # of the outputs' spread: so little that no other form is tried
-CLEARLY_LESS = 0.7  # of the error: what a form must reach that costs cycles, or the int8 input
+SMALL_ERROR = 0.025  # of the outputs' spread: so little that no other form is tried
+CLEARLY_LESS = 0.7  # of the error: what another must reach, for it costs cycles or the int8 input
 _UNLIKE = "whose values differ too much in size for one int8 scale"
 
 
@@ -91,12 +91,10 @@ class Attempt:
 def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor, is_an_end: bool) -> float:
     """A channel's usual error beside its spread. Inner ones that hardly vary count for less."""
     depth = math.prod(tensor.shape[-1:])
-    old, new = old.reshape(-1, depth).astype(float), new.reshape(-1, depth).astype(float)
-    old = old.clip(
-        tensor.scale * (-128 - tensor.zero_point), tensor.scale * (127 - tensor.zero_point)
-    )
+    own = Quantisation(float(tensor.scale), tensor.zero_point)
+    old = old.reshape(-1, depth).clip(own.real(np.array(-128)), own.real(np.array(127)))
     errors, spreads = (
-        ((tensor.scale * (new - tensor.zero_point) - old) ** 2).mean(axis=0),
+        np.mean((own.real(new).reshape(old.shape) - old) ** 2, axis=0),
         old.var(axis=0),
     )
     if not is_an_end:
@@ -106,9 +104,8 @@ def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor, is_an_end:
 
 def best_attempt(graph: Graph, seen: np.ndarray, only_top: bool, name: str) -> Attempt:
     """With `only_top`, the first output is scores of which only the largest matters."""
-    outputs = [
-        x.reshape(len(seen), -1) for x in litert.values_of(graph, graph.outputs, seen).values()
-    ]
+    values = litert.values_of(graph, graph.outputs, seen)
+    outputs = [values[at].reshape(len(seen), -1) for at in graph.outputs]
     extremes = np.hstack([each[:, :16].argmax(axis=0) for each in outputs])  # as at a rare event
     chosen = np.union1d(_some(np.arange(len(seen))), extremes)
 
@@ -118,33 +115,18 @@ def best_attempt(graph: Graph, seen: np.ndarray, only_top: bool, name: str) -> A
         rows, errors = found.run(seen[chosen]), []
         for output, old in zip(found.model.outputs, outputs, strict=True):
             held = np.maximum(old[chosen], output.quantisation.real(np.array(-128)))
-            errors.append(
-                np.sqrt(np.mean((output.real(rows).ravel() - held.ravel()) ** 2)) / (old.std() or 1)
-            )
+            differences = output.real(rows).ravel() - held.ravel()
+            errors.append(np.sqrt(np.mean(differences**2)) / (old.std() or 1))
         return float(np.mean(errors)), found
 
     error, best = attempt(graph, None)
-    for floats, ranges in _other_forms(graph, seen, seen[chosen]) if error > SMALL_ERROR else ():
-        costs_more = len(floats.operators) > len(best.floats.operators) or (
-            ranges and not best.ranges
-        )
-        if costs_more and error < 2 * SMALL_ERROR:
-            continue
-        own, found = attempt(floats, ranges)
-        if own < (CLEARLY_LESS * error if costs_more else error):
-            error, best = own, found
-    return best
-
-
-def _other_forms(
-    graph: Graph, seen: np.ndarray, some: np.ndarray
-) -> Iterator[tuple[Graph, Ranges | None]]:
     for floats, ranges in filter(None, [(graph, None), with_input_ranges(graph, seen)]):
-        even = equalised(floats, _ranged(some, ranges))
-        steady = (steadied(each, _ranged(some, ranges)) for each in (floats, even))
-        yield from (
-            (form, ranges) for form in dict.fromkeys([floats, even, *steady]) if form is not graph
-        )
+        for form in dict.fromkeys([floats, steadied(floats, _ranged(seen[chosen], ranges))]):
+            if form is not graph and error > SMALL_ERROR:
+                own, found = attempt(form, ranges)
+                if own < CLEARLY_LESS * error:
+                    error, best = own, found
+    return best
 
 
 def _loaded(integers: Graph, ranges: Ranges | None, metadata: Metadata, name: str) -> Model:

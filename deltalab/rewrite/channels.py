@@ -1,4 +1,4 @@
-"""Gives a tensor's channels ranges of their own, and undoes that in the layers that read it."""
+"""Gives the input's channels ranges of their own, and undoes that in the layers that read it."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +9,6 @@ from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import SAME, Graph, Operator
 from deltalab.lower.ends import Ranges
 from deltalab.lower.moves import MOVES
-from deltalab.rewrite import litert
 from deltalab.rewrite.floatgraph import FUSED
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
@@ -35,9 +34,9 @@ def with_input_ranges(graph: Graph, windows: np.ndarray) -> tuple[Graph, Ranges]
 
     def about(centres: np.ndarray) -> tuple[_Carrier, Ranges]:
         reach = np.maximum(np.maximum(high - centres, centres - low), np.abs(centres) / 2**12)
-        gains = (1 / np.where(reach > 0, reach, 1)).astype(np.float32)
+        gains = (1 / np.where(high > low, reach, np.abs([low, high]).max() or 1)).astype(np.float32)
         offsets = (-centres * gains).astype(np.float32)
-        return _Carrier(graph, graph.inputs[0], gains, offsets), (gains, offsets)
+        return _Carrier(graph, gains, offsets), (gains, offsets)
 
     carrier, ranges = about((low + high) / 2)
     if carrier.unwanted is not None:  # padding, say, needs the model's own zero
@@ -45,56 +44,24 @@ def with_input_ranges(graph: Graph, windows: np.ndarray) -> tuple[Graph, Ranges]
     return carrier.result, ranges
 
 
-def equalised(graph: Graph, windows: np.ndarray) -> Graph:
-    """Each layer's channels get one size, where that needs nothing but other weights."""
-    layers = [at for at, op in enumerate(graph.operators) if op.kind in _DENSE][:64]
-    ends = [graph.operators[at].outputs[0] for at in layers]
-    for y, values in litert.values_of(graph, ends, windows).items() if ends else ():
-        op = next(op for op in graph.operators if op.outputs == (y,))
-        sizes = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0)
-        if (
-            not sizes.any()
-            or op.options.get(FUSED, 0) > 1
-            or any(graph.tensors[at].data is None for at in op.inputs[1:] if at >= 0)
-        ):
-            continue
-        gains = sizes.max() / np.maximum(sizes, sizes.max() / 8)
-        carrier = _Carrier(graph, y, gains, 0 * gains)
-        if not carrier.restored:
-            graph = carrier.result
-    return graph
-
-
 class _Carrier(Editor):
-    """Carries a change of each channel through the graph, as far as weights that can undo it."""
+    """Carries a change of the input's channels through the graph, to weights that can undo it."""
 
-    def __init__(self, graph: Graph, start: int, gains: np.ndarray, shifts: np.ndarray) -> None:
+    def __init__(self, graph: Graph, gains: np.ndarray, shifts: np.ndarray) -> None:
         super().__init__(graph)
+        start = graph.inputs[0]
         channels = np.broadcast_to(np.arange(len(gains)), self.shape(start))
-        self.changed = {
-            start: _Changed(channels, np.append(gains, [1, 1]), np.append(shifts, [0, 0]))
-        }
-        self.unwanted: np.ndarray | None = None  # the first shifts that had to be taken off
-        self.direct = {start}  # the tensors that hold the very values of `start`
-        self.restored = False  # whether an operator had to be added to undo the gains
+        own = _Changed(channels, np.append(gains, [1, 1]), np.append(shifts, [0, 0]))
+        self.changed = {start: own}
+        self.direct = {start}  # the tensors that are in the input's own units
+        self.unwanted: np.ndarray | None = None  # the first shifts that had to be taken off those
         for op in graph.operators:
-            if op.outputs == (start,):
-                op = self._with_weights(
-                    op,
-                    gains
-                    if op.kind.startswith("DEPTH")
-                    else gains.reshape(-1, *[1] * (len(self.shape(op.inputs[1])) - 1)),
-                    gains,
-                )
-            elif any(at in self.changed for at in op.inputs):
+            if any(at in self.changed for at in op.inputs):
                 op = self._carried(op) or replace(op, inputs=tuple(map(self._restored, op.inputs)))
-            if op.kind in MOVES and self.direct.intersection(op.inputs):
+            if op.kind in (*MOVES, *_POOLS) and self.direct.intersection(op.inputs):
                 self.direct.update(op.outputs)
             self.operators.append(op)
-        outputs = tuple(map(self._restored, graph.outputs))
-        self.result = replace(
-            graph, tensors=self.tensors, operators=self.operators, outputs=outputs
-        )
+        self.result = self.pruned(start, [*map(self._restored, graph.outputs)])
 
     def _by_channel(self, kind: str, x: int, values: np.ndarray) -> int:
         values = values[self.changed[x].channels]
@@ -119,27 +86,16 @@ class _Carrier(Editor):
         own = self.changed.get(x)
         if own is None or np.allclose(own.gains[own.channels], 1):
             return x
-        self.restored = True
         return self._by_channel("MUL", x, 1 / own.gains)
-
-    def _with_weights(
-        self,
-        op: Operator,
-        factors: np.ndarray,
-        bias_factors: np.ndarray | float = 1,
-        more: np.ndarray | float = 0,
-    ) -> Operator:
-        weights, bias = (self.tensors[at].data if at >= 0 else None for at in (*op.inputs, -1)[1:3])
-        bias = np.zeros(self.shape(op.outputs[0])[-1]) if bias is None else bias
-        new = self.constant(weights * factors), self.constant(bias * bias_factors + more)
-        return replace(op, inputs=(op.inputs[0], *new))
 
     def _carried(self, op: Operator) -> Operator | None:
         """The operator on changed tensors, or None if it needs the old values."""
         if op.kind in _DENSE:
             return self._absorbed(op)
-        if op.options.get(FUSED):
-            return None
+        if fused := op.options.get(FUSED):  # a ReLU commutes with a gain
+            if fused > 1 or not all(at in self.changed for at in op.inputs):
+                return None
+            op = replace(op, inputs=tuple(map(self._unshifted, op.inputs)))
         if op.kind in MOVES:
             return self._moved(op)
         if op.kind in ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE"):
@@ -151,19 +107,12 @@ class _Carrier(Editor):
         if op.kind in _POWERS:
             self.changed[y] = own._replace(gains=own.gains ** _POWERS[op.kind])
             return replace(op, inputs=(x,))
-        axes = (
-            (1, 2)
-            if op.kind.endswith("2D")
-            else tuple(np.ravel(np.asarray(self.tensors[op.inputs[1]].data)).tolist())
-        )
-        if (channels := _single(own.channels, axes)) is None:
+        slides = op.kind.endswith("2D")
+        axes = [1, 2] if slides else np.ravel(np.asarray(self.tensors[op.inputs[1]].data)).tolist()
+        if (channels := _single(own.channels, tuple(axes))) is None:
             return None
-        shape = self.shape(y)
-        self.changed[y] = own._replace(
-            channels=np.broadcast_to(channels, shape)
-            if op.kind.endswith("2D")
-            else channels.reshape(shape)
-        )
+        spread = np.broadcast_to if slides else np.reshape
+        self.changed[y] = own._replace(channels=spread(channels, self.shape(y)))  # type: ignore[operator]
         return replace(op, inputs=(x, *op.inputs[1:]))
 
     def _moved(self, op: Operator) -> Operator | None:
@@ -173,19 +122,17 @@ class _Carrier(Editor):
         first, *others = (self.changed[at] for at in inputs if at in self.changed)
         if not all(np.array_equal(first[1:], each[1:]) for each in others):
             return None
-        operands = [
-            self.changed[at].channels
-            if at in self.changed
-            else np.full(self.shape(at), _OTHER)
-            if self.tensors[at].type == "float32"
-            else self.tensors[at].data
-            for at in inputs
-        ]
-        moved = MOVES[op.kind](op.options | {"zero": np.array(_PADDING)}, *operands)
-        for at, channels in zip(
-            op.outputs, moved if isinstance(moved, list) else [moved], strict=True
-        ):
-            self.changed[at] = first._replace(channels=channels)
+
+        def operand(at: int) -> np.ndarray | None:
+            if self.tensors[at].type != "float32":
+                return self.tensors[at].data
+            return (
+                self.changed[at].channels if at in self.changed else np.full(self.shape(at), _OTHER)
+            )
+
+        moved = MOVES[op.kind](op.options | {"zero": np.array(_PADDING)}, *map(operand, inputs))
+        for at, own in zip(op.outputs, moved if type(moved) is list else [moved], strict=True):
+            self.changed[at] = first._replace(channels=own)
         return replace(op, inputs=inputs)
 
     def _binary(self, op: Operator) -> Operator | None:
@@ -199,7 +146,7 @@ class _Carrier(Editor):
         if a not in self.changed or op.kind == "DIV":
             return None
         if (constant := self.tensors[b].data) is not None:
-            return self._folded(op, a, constant)
+            return None if op.kind == "SQUARED_DIFFERENCE" else self._folded(op, a, constant)
         if b not in self.changed:
             return None
         if op.kind == "MUL":
@@ -221,19 +168,16 @@ class _Carrier(Editor):
     def _folded(self, op: Operator, x: int, constant: np.ndarray) -> Operator | None:
         """A constant for each channel needs no operator: x stands for the result."""
         own, y = self.changed[x], op.outputs[0]
-        if (
-            self.shape(x) != self.shape(y)
-            or op.kind == "SQUARED_DIFFERENCE"
-            or own.channels.min() < 0
-        ):
+        if self.shape(x) != self.shape(y) or own.channels.min() < 0:
             return None
-        values, every = (
-            np.full(len(own.gains), float(op.kind == "MUL")),
-            np.broadcast_to(constant, self.shape(y)),
-        )
+        values = np.full(len(own.gains), float(op.kind == "MUL"))
+        every = np.broadcast_to(constant, self.shape(y))
         values[own.channels] = every
         if (values[own.channels] != every).any() or (op.kind == "MUL" and values.min() <= 0):
             return None
+        if op.kind == "MUL" and x not in self.direct:
+            self.changed[y] = own._replace(shifts=own.shifts * values)
+            return op
         if op.kind == "MUL":
             self.changed[y] = own._replace(gains=own.gains / values)
         else:
@@ -256,12 +200,11 @@ class _Carrier(Editor):
         else:  # each group of outputs has inputs of its own
             groups = channels.reshape(-1, *[1] * (weights.ndim - 2), weights.shape[-1])
             channels = groups.repeat(len(weights) // len(groups), axis=0)
-        factors = 1 / own.gains[channels]
-        added = weights * factors * own.shifts[channels]
-        sums = (
-            added.sum(axis=(0, 1, 2)) if depthwise else added.reshape(len(weights), -1).sum(axis=1)
-        )
-        return self._with_weights(replace(op, inputs=(x, *op.inputs[1:])), factors, more=-sums)
+        weights = weights / own.gains[channels]
+        added = np.moveaxis(weights * own.shifts[channels], 3 if depthwise else 0, 0)
+        sums = added.reshape(len(added), -1).sum(axis=1)
+        bias = self.tensors[op.inputs[2]].data if min(op.inputs[2:], default=-1) >= 0 else 0
+        return replace(op, inputs=(x, self.constant(weights), self.constant(bias - sums)))
 
 
 def _single(channels: np.ndarray, axes: tuple[int, ...]) -> np.ndarray | None:

@@ -12,7 +12,6 @@ import numpy as np
 
 from deltalab.errors import Refused, Setting
 from deltalab.formats.unpacking import Source, is_onnx, read_file
-from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.layout import time_in
 from deltalab.model.graph import Model
 from deltalab.model.metadata import Metadata
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from deltalab.rewrite.tflite_file import TfliteFile
 
 LEAST_AGREEMENT = 0.9
+FEW_TIES = 0.98  # with less agreement, it may be the output's scale that is too coarse
 Layout = tuple[tuple[int, ...], int]  # a shape for the input, and its axis that is time
 
 
@@ -88,7 +88,7 @@ def convert(
             "Converting needs the extra deltalab[convert]: run pip install '.[convert]' in "
             "deltalab's folder, or pip install ai-edge-litert onnx onnxruntime"
         )
-    from deltalab.rewrite.attempts import best_attempt
+    from deltalab.rewrite.attempts import Attempt, best_attempt
     from deltalab.rewrite.onnx_file import OnnxFile
     from deltalab.rewrite.tflite_file import TfliteFile
 
@@ -129,16 +129,25 @@ def convert(
     if not all(np.isfinite(each).all() for each in expected):
         raise Refused("The original's outputs overflow on the recording: check its units.")
     graph = replace(original.translate(shape, axis, unseen, inputs), metadata=said)
-    found = best_attempt(graph, seen, original.chooses, name or f"{stem}_int8")
-    if original.chooses:  # scores far below the top are cut off, which changes no choice
-        notes.append(ARG_MAX_NOTE)
-        expected[0] = np.maximum(expected[0], found.model.output.real(np.array(-128)))
-    comparison = compare_outputs(found.model, expected, found.run(unseen), truth, classes, overlap)
-    cause = (
-        [found.cause(seen, comparison)]
-        if comparison.faults(LEAST_AGREEMENT) and not accept_loss
-        else []
-    )
+
+    def attempt(only_top: bool) -> tuple[Attempt, Comparison]:
+        found = best_attempt(graph, seen, only_top, name or f"{stem}_int8")
+        least = found.model.output.real(np.array(-128))
+        held = [np.maximum(expected[0], least), *expected[1:]] if only_top else expected
+        return found, compare_outputs(found.model, held, found.run(unseen), truth, classes, overlap)
+
+    found, comparison = attempt(only_top=False)
+    first = found.model.outputs[0]
+    if first.kind == "scores" and first.size == first.shape[-1] and comparison.agreement < FEW_TIES:
+        finer = attempt(only_top=True)
+        if finer[1].agreement > comparison.agreement + 0.01:
+            found, comparison = finer
+            notes.append(
+                f"To part near ties, scores below {found.model.output.real(np.array(-128)):.3g} "
+                "are cut off there: none of them came near winning."
+            )
+    lost = comparison.faults(LEAST_AGREEMENT) and not accept_loss
+    cause = [found.cause(seen, comparison)] if lost else []
     model = judged(found.model, comparison, LEAST_AGREEMENT, accept_loss, cause)
     if not (allow_clipping or accept_loss):  # an outlier can leave the rest a level or two
         quantise(seen.reshape(-1, model.frame_size), model)

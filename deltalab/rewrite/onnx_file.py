@@ -15,6 +15,7 @@ from onnx import helper, inliner, numpy_helper, version_converter
 from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats.flatfile import Graph, Tensor
+from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
 from deltalab.model.metadata import Metadata
 from deltalab.rewrite import litert, onnx_nodes
@@ -55,7 +56,7 @@ def _run(model: Any, source: str, inputs: np.ndarray, outputs: list[str]) -> lis
 
 
 class OnnxFile:
-    metadata, notes = Metadata(), ()
+    metadata = Metadata()
 
     def __init__(self, content: bytes, folder: Path | None, window: int | None) -> None:
         """Weights in a side file are looked for in `folder`."""
@@ -76,7 +77,7 @@ class OnnxFile:
             raise Refused(f"The batch size is fixed at {self.shape[0]}: export it as 1, or open.")
         self.outline = Graph([Tensor(self.shape, "float32")], [], (0,), (0,))
         chosen = [self._before(each.name, ("ArgMax",)) for each in graph.output]
-        self.chooses = chosen != [each.name for each in graph.output]
+        self.notes = [] if chosen == [each.name for each in graph.output] else [ARG_MAX_NOTE]
         self.outputs = list(dict.fromkeys(chosen))
         self._plain = self._in_plain_form()
         self._nodes = self._on_signal()

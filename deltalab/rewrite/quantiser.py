@@ -4,6 +4,7 @@ Going back from the outputs, each tensor gets the part of its calibrated range t
 can tell apart. Going forward, each operator is written for the scales that it meets.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -107,7 +108,8 @@ class _Quantiser(Editor):
 
     def _near_the_top(self, at: int, kind: str) -> Range:
         low, high = self.seen[at]
-        return max(low, self.lowest_top[at] - _DEPTHS[kind]), max(high, 0.01)
+        depth = _DEPTHS[kind] + np.log(max(1, math.prod(self.shape(at)[-1:]) / 8))  # many add up
+        return max(low, self.lowest_top[at] - depth), max(high, 0.01)
 
     def _demand(self, at: int, low: float, high: float) -> None:
         known = self.ranges.get(at, (0, 0))
@@ -278,7 +280,11 @@ class _Quantiser(Editor):
 
     def _arithmetic(self, op: Operator) -> Operator:
         """The result's scale is never so fine that tflite-micro's factors leave their ranges."""
-        inputs = tuple(map(self._in, op.inputs))
+        operands = op.inputs
+        if op.kind == "ADD" and (mask := self.tensors[op.inputs[1]].data) is not None:
+            least = self.ranges[op.outputs[0]][0] - self.seen[op.inputs[0]][1]  # as good as -inf
+            operands = (op.inputs[0], self.constant(np.maximum(mask, least)))
+        inputs = tuple(map(self._in, operands))
         scales = [self.quantised(at)[0] for at in inputs if self.tensors[at].type == "int8"]
         y, least = op.outputs[0], max(scales) / 2**6
         if op.kind in ("MUL", "BATCH_MATMUL", "SQUARED_DIFFERENCE"):

@@ -10,7 +10,7 @@ from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.formats.unpacking import unpack
-from deltalab.lower.ends import core_of
+from deltalab.lower.ends import ARG_MAX_NOTE, core_of
 from deltalab.lower.screening import FLOAT_ONLY, REQUANTISE, is_int8, screen_operators
 from deltalab.rewrite import litert
 from deltalab.rewrite.floatgraph import time_first, with_window
@@ -32,9 +32,9 @@ class TfliteFile:
                 "refuses it, ",
                 *REQUANTISE,
             )
-        self.chooses, self.metadata = graph.outputs != whole.outputs, graph.metadata
-        if self.chooses:
-            self.content = flatfile.write(graph)
+        self.metadata = graph.metadata
+        if graph.outputs != whole.outputs:
+            self.content, self.notes = flatfile.write(graph), [*self.notes, ARG_MAX_NOTE]
         tensors, start = list(graph.tensors), graph.tensors[graph.inputs[0]]
         self.shape, self._open_axis = with_window(start.signature or start.shape, window)
         tensors[graph.inputs[0]] = replace(start, shape=self.shape)
