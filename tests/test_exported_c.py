@@ -283,3 +283,19 @@ def test_the_header_quantises_as_python_does():
     values = np.concatenate([halves, np.nextafter(halves, 0), np.float32([1e30, -1e30] * 300)])
     wanted = dl.quantise(values.reshape(-1, 6), model, allow_clipping=True).ravel()
     assert [quantise(value) for value in values] == wanted.tolist()
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("cpu", ["cortex_m85", "cortex_m0plus"])
+def test_the_assembly_is_execute_only_and_has_landing_pads(cpu, tmp_path):
+    export(dl.make_plan(every_kernel(), 2), tmp_path)
+    flags = ["-target", "thumb-freestanding-eabi", f"-mcpu={cpu}"]
+    if protected := cpu == "cortex_m85":
+        flags.append("-mbranch-protection=bti")
+    build([*toolchain.bundled_clang(), *flags, "-c", "model_dsp.S", "-o", "a.o"], tmp_path)
+    about = subprocess.check_output(["arm-none-eabi-readelf", "-WSsA", tmp_path / "a.o"], text=True)
+    sections = [line for line in about.splitlines() if "PROGBITS" in line and " .text." in line]
+    assert sections and all(" AXy " in line for line in sections)
+    pads = (tmp_path / "a.o").read_bytes().count(bytes.fromhex("aff30f80"))
+    assert pads == (about.count(" FUNC ") if protected else 0)
+    assert ("Tag_BTI_use" in about) == protected

@@ -15,7 +15,9 @@ from deltalab.cores import M4
 from deltalab.engines.compiled import Emulated
 from deltalab.formats import flatfile
 from deltalab.kernels import KERNELS, kernels_for
+from deltalab.kernels.band import BandKernel
 from deltalab.kernels.depthwise import DepthwiseKernel
+from deltalab.kernels.kernel import by_isa
 from deltalab.kernels.slide import SlideKernel
 from deltalab.kernels.zipped import ZippedKernel
 from deltalab.measurement.measure import measure_plan
@@ -23,6 +25,7 @@ from deltalab.model.fixedpoint import Scale
 from deltalab.model.ops import Weighted
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.cost import estimate_cycles
+from deltalab.plan.search import SPELLED_BYTES
 from deltalab.verify.signals import varied_signal
 
 CORES = ["M4", "M3", "M0+"]
@@ -94,20 +97,20 @@ def test_each_kernel_is_named_like_its_source():
         ([b.conv(32, 4, activation="relu6")], 30, 1, "M4", ["Ahead"]),
         ([b.max_pool(2), b.conv(24, 7, activation=None)], 16, 2, "M4", ["Pool", "Ahead"]),
         ([b.conv(32, 4, dilation=2)], 30, 1, "M4", ["Conv"]),
-        ([b.conv(9, 3)], 8, 8, "M4", ["Pair"]),
+        ([b.conv(9, 3, dilation=2)], 8, 8, "M4", ["Pair"]),
         ([b.conv(16, 5, padding="same")], 14, 10, "M4", ["Slide"]),
-        ([b.conv(8, 14, activation=None)], 6, 24, "M4", ["Slide"]),
         ([b.conv(8, 3)], 8, 8, "M3", ["Conv"]),
         ([b.depthwise(5)], 8, 1, "M4", ["Depthwise"]),
         ([b.conv(32, 5, padding="same")], 16, 1, "M4", ["Ahead"]),
-        ([b.conv(32, 6, padding="same", activation=None)], 18, 12, "M4", ["Slide"]),
-        ([b.conv(32, 4, padding="causal")], 32, 16, "M4", ["Slide"]),
         ([b.conv(32, 5, stride=2, dilation=2, padding="same")], 32, 16, "M4", ["Slide"]),
         ([b.conv(7, (3, 3), stride=(1, 2), padding="same")], (13, 1), 1, "M4", ["Strip"]),
         ([b.depthwise((3, 3), padding="same")], (11, 6), 2, "M4", ["Strip"]),
         ([b.depthwise((2, 3), stride=(1, 2), padding="same")], (9, 3), 1, "M4", ["Strip"]),
         ([grouped(3, 5, kernel=3, padding="same")], 4, 1, "M4", ["Conv", "Conv"]),
         ([grouped(2, 9, kernel=(2, 3), padding="same")], (4, 2), 2, "M0+", ["Conv", "Conv"]),
+        ([b.conv(8, 5)], 3, 8, "M4", ["Band"]),
+        ([b.conv(8, 5, padding="same")], 1, 8, "M0+", ["Band"]),
+        ([b.conv(4, (3, 3), padding="same")], (21, 4), 1, "M4", ["Band"]),
         (BATCH_NORM, 11, 1, "M4", ["Chain"]),
         ([b.gate()], 7, 1, "M4", ["Table"]),
     ],
@@ -116,6 +119,22 @@ def test_the_cheapest_kernel_is_chosen_and_exact(layers, frame, stride, target, 
     plan = dl.make_plan(b.build([*layers, b.global_mean()], 24, frame), stride, target=target)
     assert kernel_names(plan) == [*names, "PoolFold"]
     assert_parity(dl.check_parity(plan, core=target))
+
+
+@pytest.mark.parametrize(
+    ("layer", "frame", "stride"),
+    [
+        (b.conv(8, 14, activation=None), 6, 24),
+        (b.conv(32, 6, padding="same", activation=None), 18, 12),
+        (b.conv(32, 4, padding="causal"), 32, 16),
+    ],
+)
+def test_a_band_beats_sliding_pairs_over_a_long_run(layer, frame, stride):
+    band = dl.make_plan(b.build([layer, b.global_mean()], 24, frame), stride)
+    slide = replace(band, kernels=band.kernels | {1: as_kernel(SlideKernel, band.kernels[1])})
+    assert measure_plan(band, M4).cycles < measure_plan(slide, M4).cycles
+    assert_parity(dl.check_parity(band))
+    assert_parity(dl.check_parity(slide))
 
 
 def test_any_kernel_that_applies_is_exact(seed):
@@ -163,6 +182,63 @@ def test_zipped_columns_are_exact_for_every_length_of_run(taps, stride):
     }
     assert [k.name for k in kernels.values() if k.applies()].count("Zipped") == 6
     assert_parity(dl.check_parity(replace(plan, kernels=kernels), quick=True))
+
+
+def test_bands_are_exact_at_their_ends(seed):
+    """Odd and even counts of positions, several bands in a run, padding, and any depth."""
+    random, wide = np.random.default_rng(seed), seed % 3 > 0
+    pick, layers, draft = Recipes(random, wide).pick, [], WildDraft(seed)
+    for _ in range(3):
+        kernel = pick(2, 3, 3, 4, 5, 7)
+        stride = pick(1, 1, kernel - 1)
+        shape = ((pick(1, 2, 3), kernel), (1, stride)) if wide else (kernel, stride)
+        options = {"padding": pick("same", "valid"), "activation": pick(None, "relu", "relu6")}
+        layers.append(b.conv(pick(4, 8, 12, 4 if wide else 5), *shape, **options))
+    shape = 1, 6 if wide else pick(23, 40), pick(16, 21, 44) if wide else 1, pick(1, 2, 3, 4, 5, 8)
+    branches = b.concatenate(*(b.chain(layer, b.flatten()) for layer in layers))
+    output = branches(draft, draft.tensor(shape, draft.fresh()))
+    model = dl.load(flatfile.write(draft.graph(output)), time_axis=1)
+    plan = dl.make_plan(model, pick(1, 3, 11))
+    bands = {at: as_kernel(BandKernel, k) for at, k in plan.kernels.items() if k.op.macs}
+    bands = {at: kernel for at, kernel in bands.items() if kernel.applies()}
+    assert bands
+    assert_equals_numpy(replace(plan, kernels=plan.kernels | bands), pick("M4", "M4", *CORES))
+
+
+@pytest.mark.parametrize("activation", [None, "relu", "relu6"])
+def test_the_m0_takes_every_depth_and_saturates(activation):
+    layers = [b.conv(4 + taps % 6, taps, activation=activation) for taps in (*range(1, 19), 33)]
+    model = b.build([b.concatenate(*layers)], window=34, frame=1)
+    louder = [
+        replace(
+            x, op=replace(x.op, bias=x.op.bias + np.resize([2**29, 0, -(2**29), 0, 0], x.features))
+        )
+        if x.op.macs and at % 3 == 0
+        else x
+        for at, x in enumerate(model.layers)
+    ]
+    assert_equals_numpy(dl.make_plan(replace(model, layers=tuple(louder)), target="M0+"), "M0+")
+
+
+def test_small_layers_get_code_for_each_column_within_a_bound():
+    layers = [b.conv(8, 3, dilation=2**n, padding="causal") for n in range(4)]
+    plan = dl.make_plan(b.build([*layers, b.global_mean()], 64, 3))
+    spelled, looped = (measure_plan(p, M4) for p in (plan, replace(plan, spelled=frozenset())))
+    assert spelled.cycles < 0.97 * looped.cycles and spelled.ram_bytes <= plan.ram_bytes
+    assert spelled.flash_bytes < looped.flash_bytes + SPELLED_BYTES
+    assert_parity(dl.check_parity(plan))
+
+
+def test_pixels_that_nothing_reads_are_not_computed():
+    model = b.build([b.conv(4, (3, 3)), b.conv(4, (1, 2)), b.max_pool((1, 2))], 3, (10, 1))
+    plan = dl.make_plan(model)
+    assert [layer.features for layer in plan.model.layers] == [10, 7 * 4, 6 * 4, 3 * 4]
+    assert_parity(dl.check_parity(plan))
+
+
+def test_an_unknown_instruction_set_has_no_price():
+    with pytest.raises(KeyError):
+        by_isa("Helium", 1, 2, 3)
 
 
 def test_kernels_for_many_columns_are_taken_where_they_cost_little_ram():

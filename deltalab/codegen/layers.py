@@ -9,7 +9,8 @@ from deltalab.plan.plan import Action, Folding, Plan, Ring, Run, Store
 
 
 def step_name(plan: Plan, run: Run) -> str:
-    return f"{plan.model.layers[run.layer].name}_{run.action}{'_oldest' * run.read}"
+    name = f"{plan.model.layers[run.layer].name}_{run.action}{'_oldest' if run.read else ''}"
+    return f"{name}_{run.first}" if run in plan.spelled else name
 
 
 def _takes_columns(plan: Plan, run: Run) -> bool:
@@ -19,9 +20,10 @@ def _takes_columns(plan: Plan, run: Run) -> bool:
 
 
 def step_call(plan: Plan, run: Run) -> str:
+    if run in plan.spelled or not _takes_columns(plan, run):
+        return f"{step_name(plan, run)}(s);"
     end = f"s->wait ? {run.while_waiting.end} : {run.end}" if run.edges else run.end
-    columns = f", {run.first}, {end}" * _takes_columns(plan, run)
-    return f"{step_name(plan, run)}(s{columns});"
+    return f"{step_name(plan, run)}(s, {run.first}, {end});"
 
 
 def slot(name: str, ring: Ring, index: str, most: int) -> str:
@@ -31,7 +33,7 @@ def slot(name: str, ring: Ring, index: str, most: int) -> str:
     elif ring.advance % ring.slots and most <= ring.slots:
         within = f"dl_ahead(s->{name}_head, (uint32_t)({index}), {ring.slots})"
     elif ring.advance % ring.slots:
-        within = f"(s->{name}_head + (uint32_t)({index})) % {ring.slots}"
+        within = f"dl_around(s->{name}_head, (uint32_t)({index}), {ring.slots})"
     else:
         within = f"(uint32_t)({index}) % {ring.slots}" if most >= ring.slots else index
     within = within.replace("(uint32_t)(i)", "(uint32_t)i")
@@ -56,17 +58,33 @@ class LayerWriter:
         found = [self._accessor()]
         if self.index in self.plan.folds:
             found.append(self._totals_accessor())
-        for run, *_ in (runs for key, runs in self.plan.steps.items() if key[0] == self.index):
-            body = (
-                self._fold(run)
-                if self.index in self.plan.folds
-                else self.kernels[self.index].call(self)
-            )
-            columns = ", int first, int end" * _takes_columns(self.plan, run)
+        for runs in (runs for key, runs in self.plan.steps.items() if key[0] == self.index):
+            run, kernel = runs[0], self.kernels[self.index]
+            body = self._fold(run) if self.index in self.plan.folds else kernel.call(self)
+            if run in self.plan.spelled:
+                found += self._spelled_out(runs, body)
+                continue
+            columns = ", int first, int end" if _takes_columns(self.plan, run) else ""
             if not columns and any(re.search(r"\bend\b", line) for line in body):
                 body.insert(0, f"int first = {run.first}, end = {run.end};")
             signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{columns})"
             found.append(text.function("", signature, body))
+        return found
+
+    def _spelled_out(self, runs: list[Run], body: list[str]) -> list[str]:
+        """A copy of `body` for each call of the kernel, in which every column is a constant."""
+        name = step_name(self.plan, runs[0]).rpartition("_")[0]
+        loops = re.sub(r"DL_ROLLED(?=\s+for)", "DL_SPELLED", "\n".join(body))
+        body = loops.replace("DL_ROLLED", "DL_TWICE").splitlines()  # what is left goes over a pair
+        found = [
+            text.function("", f"DL_INLINE void {name}({self.state}, int first, int end)", body)
+        ]
+        most = self.kernels[self.index].columns_at_once
+        for run in runs:
+            starts = range(run.first, run.end, most)
+            calls = [f"{name}(s, {at}, {min(at + most, run.end)});" for at in starts]
+            signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state})"
+            found.append(text.function("", signature, calls))
         return found
 
     def _accessor(self) -> str:

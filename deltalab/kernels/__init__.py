@@ -4,6 +4,7 @@ import functools
 
 from deltalab.kernels.accumulate import AccumulateKernel
 from deltalab.kernels.ahead import AheadKernel
+from deltalab.kernels.band import BandKernel
 from deltalab.kernels.conv import ConvKernel, PairKernel
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.elementwise import BinaryKernel, ChainKernel, TableKernel
@@ -22,6 +23,7 @@ from deltalab.model.graph import Layer
 KERNELS: list[type[Kernel]] = [
     AccumulateKernel,
     AheadKernel,
+    BandKernel,
     BinaryKernel,
     ChainKernel,
     ConvKernel,

@@ -10,7 +10,7 @@ LEAST_WEIGHTS = 2000  # edges need slide.S as well, and a small layer is not wor
 
 
 class AheadKernel(SlideKernel):
-    header = "ahead.h"
+    header, straight = "ahead.h", 0
 
     def applies(self) -> bool:
         if not self.steady or (self.beside_edges and self.op.weights.size < LEAST_WEIGHTS):

@@ -6,7 +6,9 @@ import numpy as np
 
 from deltalab.kernels import text
 
-DSP, THUMB = "DL_DSP", "DL_THUMB && !DL_DSP"  # the conditions of firmware/kernels/path.h
+# The conditions of firmware/kernels/path.h, and the type of the routines under each.
+DSP, THUMB2, THUMB1 = "DL_DSP", "DL_THUMB == 2 && !DL_DSP", "DL_THUMB == 1"
+_TYPES = {DSP: "dl_routine", THUMB2: "dl_four", THUMB1: "dl_rows"}
 
 
 class CArray(NamedTuple):
@@ -31,7 +33,7 @@ class Constants:
             for fill, size in self._paddings.items()
         ]
         declarations = [
-            "\n".join(f"{'dl_routine' if path == DSP else 'dl_four'} {name};" for name in own)
+            "\n".join(f"{_TYPES[path]} {name};" for name in own)
             for path, own in self.routines.items()
         ]
         return "\n\n".join([*declarations, *paddings, *self.definitions])

@@ -8,12 +8,12 @@ import numpy as np
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel, loop_cycles
-from deltalab.kernels.filter import Ending, Form
+from deltalab.kernels.filter import Ending
 from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Site, Workspace, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Across, Conv, Weighted
 
-LEAST_SKIPPED_MACS = 192  # for a smaller tap, finding the span costs more than it saves
+LEAST_SKIPPED_MACS = 128  # for a smaller tap, finding the span costs more than it saves
 MAX_PAIRED_DEPTH = 2040  # the second patch lies a 12-bit offset after the first
 
 
@@ -107,6 +107,10 @@ class ConvKernel(DotKernel[Weighted]):
         patches = (end - first) * self.op.across.out_width * self.conv.groups
         return patches * each + self.addressing(isa, end - first)
 
+    def spelling(self, columns: int) -> tuple[float, float]:
+        """GCC warns of the array of taps if it unrolls a loop over a span of them."""
+        return (0, math.inf) if self.skips and not self.is_line else super().spelling(columns)
+
     def call(self, site: Site) -> list[str]:
         """`columns` from `at` on are gathered, and then multiplied together."""
         about, read = self.filter(site), self.read
@@ -175,15 +179,17 @@ class PairKernel(ConvKernel):
         pairs = (end - first) * width // 2 if width < 8 else (end - first) * (width // 2)
         taps = self._mean_taps(isa, first, end)
         depth = taps * self.tap_size
-        products = 30 * self.straight - 6 if self.straight else loop_cycles(depth, 30, 7)
+        products = 15 * -(-depth // 2) - 10 if self.straight else loop_cycles(depth, 30, 7)
         together = products + 46 + 8 * self.ending.cycles
         saved = self.outputs // 4 * (2 * self._group_cycles(4, depth) - together) + 25
         return singly - pairs * saved + 10
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
-        form = super().dsp_form(site, ending)
-        spacing = max(each.depth for each in site.kernels.values() if isinstance(each, PairKernel))
-        pair = site.constants.routine(
-            ["dot.S"], "pair", 2 * spacing, ending, self.offset, self.straight
-        )
-        return form._replace(fields=form.fields | {"pair": pair, "pair_spacing": spacing})
+    def pair_spacing(self, site: Site) -> int:
+        """Entries from the first patch to the second. Layers that agree on it share a routine."""
+        return max(each.depth for each in site.kernels.values() if type(each) is PairKernel)
+
+    def routines(self, site: Site, ending: Ending) -> text.Fields:
+        spacing = self.pair_spacing(site)
+        halves = max(2, -(-self.conv.weights[0].size // 2)) if self.straight else 0
+        pair = site.constants.routine(["dot.S"], "pair", 2 * spacing, ending, self.offset, halves)
+        return super().routines(site, ending) | {"pair": pair, "pair_spacing": spacing}

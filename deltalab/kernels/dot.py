@@ -8,7 +8,7 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.constants import THUMB, CArray
+from deltalab.kernels.constants import THUMB1, THUMB2, CArray
 from deltalab.kernels.filter import (
     Ending,
     Form,
@@ -96,16 +96,18 @@ class DotKernel(Kernel[OwnOp]):
             return taps * (
                 3 + 1.35 * (size - size % 4) + 3.6 * (size % 4) + 1.2 * size * self.offset
             )
-        return taps * (8 + size * by_isa(isa, 2.5, 2.5, 10))
+        in_words = self.conv.weights.shape[-1] % 4 == 0
+        return taps * (8 + size * by_isa(isa, 2.5, 2.5, 1.8 if in_words else 6))
 
     def dot_cycles(self, isa: Isa, depth: float) -> float:
         """One group's products at one position, and their outputs."""
         if isa is not Isa.DSP or self.ending is None:
             fours, ones = divmod(self.outputs, 4)
-            four = by_isa(isa, 35, 62, 85) + depth * by_isa(isa, 14, 10.75, 16)
+            four = by_isa(isa, 35, 62, 54) + depth * by_isa(isa, 14, 10.75, 14.9)
             one = 25 + depth * by_isa(isa, 5.2, 6.8, 10)
-            output = 8 if self.ending is Ending.TOTALS else by_isa(isa, 24, 29, 62)
-            return fours * four + ones * one + self.outputs * output
+            output = 8 if self.ending is Ending.TOTALS else by_isa(isa, 24, 29, 33)
+            once = by_isa(isa, 0, 15 * ones, 70 + 3.3 * depth + 30 * ones)
+            return once + fours * four + ones * one + self.outputs * output
         full, rest = divmod(self.outputs, self.lanes)
         cycles = full * self._group_cycles(self.lanes, depth) + 48 * bool(full)
         return cycles + (self._group_cycles(rest, depth) + 48 if rest else 0)
@@ -126,14 +128,15 @@ class DotKernel(Kernel[OwnOp]):
         """The address of the layer's dl_filter."""
         dsp = None if self.ending is None else self.dsp_form(site, self.ending)
         name = f"{self.layer.name}_filter"
-        return define_filter(site.constants, name, self.conv, self._portable_form(site), dsp, {})
+        portable, thumb = self._portable_form(), self._thumb_routines(site)
+        return define_filter(site.constants, name, self.conv, portable, dsp, {}, thumb)
 
     @property
     def weights(self) -> str:
         name = self.layer.name
         return f"s->{name}_in_ram" if self.resident else f"{name}_filter.weights"
 
-    def _portable_form(self, site: Site) -> Form:
+    def _portable_form(self) -> Form:
         """Unsigned, with four channels together for each input. Each group starts on a word."""
         fours = self.outputs // 4 * 4
         groups = []
@@ -142,14 +145,26 @@ class DotKernel(Kernel[OwnOp]):
             groups.append(np.pad(np.append(together, rows[fours:]) + 128, (0, -rows.size % 4)))
         weights = CArray("DL_WORD_ALIGNED uint8_t", tuple(text.numbers(np.concatenate(groups))))
         channels = channel_table(self.rows, self.conv.input_zero + 128)
-        fields: text.Fields = {"weight_bytes": len(groups[0])}
-        if self.tuned and fours:
-            four = site.constants.routine(["dot_m3.S", "dot_m0.S"], "four", path=THUMB)
-            fields["four"] = f"DL_IF_THUMB({four})"
-        return Form(weights, channels, fields)
+        return Form(weights, channels, {"weight_bytes": len(groups[0])})
+
+    def _thumb_routines(self, site: Site) -> dict[str, text.Fields]:
+        if not self.tuned or self.outputs < 4:
+            return {}
+        routine, out = site.constants.routine, self.conv.output
+        found: dict[str, text.Fields] = {
+            THUMB2: {"four": routine(["dot_m3.S"], "four", path=THUMB2)}
+        }
+        if self.ending is Ending.TOTALS:
+            found[THUMB1] = {
+                "rows": routine(["dot_m0.S"], "rows", self.ending, 0, 0, 0, path=THUMB1)
+            }
+        elif self.ending is not None and self.rows.reach.max() < 2**30:
+            ends = (out.zero_point - out.low) % 256, out.high - out.low, out.low % 256
+            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.ending, *ends, path=THUMB1)}
+        return found
 
     def dsp_form(self, site: Site, ending: Ending) -> Form:
-        rows, bits = self.rows, 16 if self.conv.wide else 8
+        rows = self.rows
         ordered = in_patch_order(rows.weights, self.tap_size)
         weights, channels = [], []
         for group in range(0, len(ordered), self.outputs):
@@ -162,18 +177,17 @@ class DotKernel(Kernel[OwnOp]):
         fields["straight"] = self.straight
         fields["weight_bytes"] = self.weight_bytes // self.conv.groups
         fields["channel_bytes"] = 4 * sum(part.size for part in channels) // self.conv.groups
+        return Form(word_table(weights), table, fields | self.routines(site, ending))
+
+    def routines(self, site: Site, ending: Ending) -> text.Fields:
         full, rest = divmod(self.outputs, self.lanes)
-        for field, count in (("full", self.lanes * bool(full)), ("rest", rest)):
-            if count:
-                traits = (
-                    count,
-                    ending,
-                    bits,
-                    self.offset,
-                    self.straight * (self.columns_per_call == 1),
-                )
-                fields[field] = site.constants.routine(["dot.S"], "dot", *traits)
-        return Form(word_table(weights), table, fields)
+        straight = self.straight if self.columns_per_call == 1 else 0
+        traits = ending, 16 if self.conv.wide else 8, self.offset, straight
+        return {
+            field: site.constants.routine(["dot.S"], "dot", count, *traits)
+            for field, count in (("full", self.lanes if full else 0), ("rest", rest))
+            if count
+        }
 
 
 def loop_cycles(depth: float, step: int, steps_per_round: int = 6) -> float:

@@ -112,6 +112,7 @@ def define_filter(
     portable: Form,
     dsp: Form | None,
     more: text.Fields,
+    by_path: dict[str, text.Fields] | None = None,
 ) -> str:
     """The address of a dl_filter. A layer without a DSP form takes the portable one everywhere."""
     assert portable.channels
@@ -129,7 +130,6 @@ def define_filter(
         **more,
     }
     if dsp is None:
-        return constants.struct("dl_filter", name, fields | portable.fields)
-    return constants.struct(
-        "dl_filter", name, fields, {DSP: dsp.fields, f"!{DSP}": portable.fields}
-    )
+        return constants.struct("dl_filter", name, fields | portable.fields, by_path)
+    paths = {DSP: dsp.fields, f"!{DSP}": portable.fields, **(by_path or {})}
+    return constants.struct("dl_filter", name, fields, paths)

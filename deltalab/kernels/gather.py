@@ -20,7 +20,9 @@ class GatherKernel(Kernel[Gather]):
     entry_cycles = 0
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
-        return (end - first) * (3 + self.layer.features * by_isa(isa, 1, 1, 6))
+        pieces = 1 + np.count_nonzero(np.diff(self.op.index[0]) != 1)
+        each = pieces * by_isa(isa, 16, 16, 26) + self.layer.features * by_isa(isa, 1, 1, 6)
+        return (end - first) * float(each)
 
     def call(self, site: Site) -> list[str]:
         body, start = [f"int8_t *out = {site.out};"], 0
@@ -51,7 +53,11 @@ class GatherKernel(Kernel[Gather]):
     def _copy_from_table(
         self, site: Site, read: Read | None, pieces: list[list[tuple[int, ...]]], number: int
     ) -> list[str]:
-        source = site.tap(read, "(int)p->tap") if read else self._constants(site)
+        source = (
+            site.tap(read, "(int)p->tap" if read.kernel > 1 else "")
+            if read
+            else self._constants(site)
+        )
         name = f"{self.layer.name}_pieces_{number + 1}"
         items = [text.braces(*piece) for row in pieces for piece in row]
         table = site.constants.array("dl_piece", name, items)
@@ -60,10 +66,12 @@ class GatherKernel(Kernel[Gather]):
             firsts = text.numbers(np.cumsum([0, *map(len, pieces)]))
             rows = site.constants.array("int32_t", f"{name}_by_column", firsts)
             first, end = f"{rows}[i]", f"{rows}[i + 1]"
+        counts = {piece[3] for row in pieces for piece in row}
+        count = counts.pop() if len(counts) == 1 else "(int)p->count"
         loop = [
             f"const dl_piece *p = &{table}[k];",
             f"const int8_t *in = {source};",
-            "dl_copy(out + p->to, in + p->from, (int)p->count);",
+            f"dl_copy(out + p->to, in + p->from, {count});",
         ]
         return text.block(f"for (int k = {first}; k < {end}; k++)", loop)
 

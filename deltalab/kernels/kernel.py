@@ -14,7 +14,7 @@ SECOND_AXIS_BYTES = 192  # of stack, for what compilers spill in a layer that ha
 
 
 def by_isa(isa: Isa, dsp: float, thumb2: float, thumb1: float) -> float:
-    return dsp if isa is Isa.DSP else thumb2 if isa is Isa.THUMB2 else thumb1
+    return {Isa.DSP: dsp, Isa.THUMB2: thumb2, Isa.THUMB1: thumb1}[isa]
 
 
 class Workspace(NamedTuple):
@@ -95,6 +95,17 @@ class Kernel(Generic[OwnOp]):
         return 1
 
     @property
+    def columns_at_once(self) -> int:
+        """In one round of its loop over a run."""
+        return self.columns_per_call
+
+    def spelling(self, columns: int) -> tuple[float, float]:
+        """The cycles that code for each of so many columns would save, and its bytes."""
+        reads = zip(self.layer.reads, self.sources, strict=True)
+        code = 120 + sum(read.kernel * (16 + 4 * source.features) for read, source in reads)
+        return 10 * columns + self.addressing(Isa.DSP, columns) / 2, columns * code
+
+    @property
     def workspace(self) -> Workspace:
         return Workspace()
 
@@ -145,6 +156,9 @@ class FoldKernel(Kernel[OwnOp]):
     def totals(self) -> Array:
         """One window's totals."""
         raise NotImplementedError
+
+    def spelling(self, columns: int) -> tuple[float, float]:
+        return 16 * columns, columns * (20 + 4 * self.sources[0].features)
 
     def take_cycles(self, isa: Isa, columns: int, run: int) -> float:
         raise NotImplementedError

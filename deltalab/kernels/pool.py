@@ -43,15 +43,15 @@ class _Pooling(Kernel[Pool]):
     def _take_cycles(self, isa: Isa) -> float:
         """For one pixel."""
         return self.channels * (
-            1 if self._in_words(isa) else by_isa(isa, 4, 3.3, 8 if self.op.reversible else 16)
+            1 if self._in_words(isa) else by_isa(isa, 4, 3.3, 8 if self.op.reversible else 4)
         )
 
     def _finish_cycles(self, isa: Isa) -> float:
         if self.op.kind == "max":
-            return self.channels * (0.8 if self._in_words(isa) else by_isa(isa, 3, 3, 7))
+            return self.channels * (0.8 if self._in_words(isa) else by_isa(isa, 1, 1, 2))
         if self.op.kind == "sum":
             return self.channels * by_isa(isa, 6.5, 20, 55)
-        return self.channels * by_isa(isa, 12, 17, 60)
+        return self.channels * by_isa(isa, 6, 8, 14)
 
     def _about(self, site: Site, gaps: bool = False) -> str:
         op = self.op

@@ -7,6 +7,7 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
+from deltalab.kernels.constants import DSP
 from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.kernel import Array, Site, Workspace, by_isa
 from deltalab.model.ops import Conv
@@ -14,10 +15,10 @@ from deltalab.model.recurrence import SIGMOID, Gru, Lstm, Recurrence, Rnn
 
 # Cycles for one unit's gates with DSP, with Thumb-2 and with Thumb-1.
 _CYCLES = {
-    "DL_LSTM": (105, 130, 190),
-    "DL_GRU": (68, 85, 120),
-    "DL_GRU_RESET_FIRST": (85, 110, 170),
-    "DL_TANH": (25, 35, 65),
+    "DL_LSTM": (105, 130, 315),
+    "DL_GRU": (68, 85, 285),
+    "DL_GRU_RESET_FIRST": (85, 110, 330),
+    "DL_TANH": (25, 35, 110),
     "DL_RELU": (18, 25, 65),
 }
 
@@ -54,6 +55,20 @@ class RecurrenceKernel(DotKernel[Recurrence]):
     def conv(self) -> Conv:
         return replace(self.op.recurrent, groups=3 if self.kind == "DL_GRU_RESET_FIRST" else 1)
 
+    @cached_property
+    def has_routine(self) -> bool:
+        """lstm.S takes units in twos, and a cell whose scale is a power of two."""
+        op, output = self.op, self.op.output.scale
+        if not (self.tuned and isinstance(op, Lstm) and op.units % 2 == 0 and op.units <= 512):
+            return False
+        admit = op.input_scale.multiplier[0], op.input_scale.shift[0]
+        usual = output.multiplier[0] > 0 > output.shift[0] and abs(op.cell_shift) <= 8
+        return bool(usual and admit == (2**30, -17 - op.cell_shift))
+
+    @property
+    def straight(self) -> int:
+        return self.depth // 4 if self.depth <= 24 and not self.offset else 0
+
     @property
     def workspace(self) -> Workspace:
         """A carried state's copy for the edges lies behind the patch."""
@@ -70,7 +85,8 @@ class RecurrenceKernel(DotKernel[Recurrence]):
         products = self.widen_cycles(isa, 1) + self.conv.groups * self.dot_cycles(
             isa, self.op.units
         )
-        step = products + self.op.units * by_isa(isa, *_CYCLES[self.kind])
+        gates = 68 if self.has_routine and isa is Isa.DSP else by_isa(isa, *_CYCLES[self.kind])
+        step = products + self.op.units * gates
         return (end - first) * step + self.addressing(isa, end - first)
 
     def start(self) -> list[str]:
@@ -131,4 +147,9 @@ class RecurrenceKernel(DotKernel[Recurrence]):
             fields |= {"admit": text.factor(op.input_scale), "cell_shift": op.cell_shift}
             fields["cell_low"] = "INT16_MIN" if op.cell_clip is None else -op.cell_clip
             fields["cell_high"] = "INT16_MAX" if op.cell_clip is None else op.cell_clip
-        return constants.struct("dl_recurrence", name, fields)
+        dsp: text.Fields = {}
+        if isinstance(op, Lstm) and self.has_routine:
+            clips = 0 if op.cell_clip is None else 1 if op.cell_clip == 32767 else 2
+            traits = op.units, op.shift, 12 - op.cell_shift, clips
+            dsp["gates"] = constants.routine(["lstm.S"], "lstm", *traits)
+        return constants.struct("dl_recurrence", name, fields, {DSP: dsp})

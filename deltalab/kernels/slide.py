@@ -36,6 +36,10 @@ class SlideKernel(ConvKernel):
         """In a round of the loop."""
         return min(TAPS_IN_A_ROUND // self.read.kernel, self.op.inputs // 2)
 
+    @cached_property
+    def straight(self) -> int:
+        return self.steps if self.steps == self.op.inputs // 2 else 0
+
     @property
     def pitch(self) -> int:
         """The columns in a patch."""
@@ -73,6 +77,7 @@ class SlideKernel(ConvKernel):
             return super().cycles(isa, first, end) + 1
         taps, pairs = self.read.kernel, self.op.inputs // 2
         group = pairs * (14 * taps + 1) + 6 * -(-pairs // self.steps) + 51 + 8 * self.ending.cycles
+        group -= 16 if self.straight else 0
         call = 75 + self.outputs // 4 * group + self.widen_cycles(isa, taps + 1)
         shorter = sum(column in range(first, end - 1, 2) for column in self._shorter_pairs)
         saved = (
@@ -116,12 +121,12 @@ class SlideKernel(ConvKernel):
             weights.append(whole.transpose(2, 1, 0, 3).astype("<i2", order="C").view(np.int8))
             channels += [starting_sums(rows.bias[own], offset=False), rows.factors[own]]
         fields: text.Fields = {"lanes": self.lanes, "pitch": self.pitch}
-        fields["weight_bytes"] = rows.weights.size
+        fields |= {"weight_bytes": rows.weights.size, "straight": self.straight}
         return Form(word_table(weights), word_table(channels), fields | self.routines(site, ending))
 
     def routines(self, site: Site, ending: Ending) -> text.Fields:
         def routine(padding: int) -> str:
-            traits = self.read.kernel - padding, padding, self.steps, ending
+            traits = self.read.kernel - padding, padding, self.steps, ending, self.straight
             return site.constants.routine(["slide.S"], "slide", *traits)
 
         return {"pair": routine(0), "fewer": routine(self.left_out)}

@@ -20,7 +20,7 @@ class SoftmaxKernel(Kernel[Softmax]):
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         each = self.layer.features * (
-            by_isa(isa, 24, 32, 90) + by_isa(isa, 60, 90, 300) / self.op.depth
+            by_isa(isa, 19, 26, 90) + by_isa(isa, 50, 70, 300) / self.op.depth
         )
         return (end - first) * each + self.addressing(isa, end - first)
 

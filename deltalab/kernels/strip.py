@@ -32,7 +32,7 @@ class StripKernel(DepthwiseKernel):
         op, a = self.op, self.op.across
         is_depthwise = op.weights.shape[-1] == 1 and 1 in (op.multiplier, op.inputs)
         has_routine = is_depthwise and self.channels <= MOST_CHANNELS and self.ending is not None
-        padding_after = (a.out_width - 1) * a.stride - a.pad + a.kernel - a.width
+        padding_after = a.last_pixel + 1 - a.width
         is_small = self.row_count <= 4 and a.kernel <= 3 and a.stride <= 2 and a.dilation == 1
         pads_little = 0 <= a.pad <= 1 and padding_after <= 1
         return has_routine and min(a.width, a.out_width) > 1 and is_small and pads_little

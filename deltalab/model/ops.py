@@ -73,9 +73,12 @@ class Across:
         return (self.out_width, self.kernel, self.pad, self.dilation) == (1, self.width, 0, 1)
 
     @property
+    def last_pixel(self) -> int:
+        return (self.out_width - 1) * self.stride - self.pad + (self.kernel - 1) * self.dilation
+
+    @property
     def pads(self) -> bool:
-        last = (self.out_width - 1) * self.stride - self.pad + (self.kernel - 1) * self.dilation
-        return self.pad > 0 or last >= self.width
+        return self.pad > 0 or self.last_pixel >= self.width
 
     def patches(self, taps: np.ndarray, fill: int) -> np.ndarray:
         """Taps as [windows, columns, out_width, time kernel, kernel, channels]."""

@@ -29,6 +29,8 @@ def estimate_by_layer(plan: Plan) -> dict[str, float]:
     for run in plan.runs:
         cycles[SCHEDULE] += 5 * plan.repeats(run)
         own = plan.kernels[run.layer].entry_cycles + _run_cycles(plan, run)
+        if run in plan.spelled:
+            own -= min(own / 2, plan.kernels[run.layer].spelling(run.end - run.first)[0])
         cycles[model.layers[run.layer].name] += own * plan.repeats(run)
     return cycles
 

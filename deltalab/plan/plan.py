@@ -161,6 +161,7 @@ class Plan:
     scratch_bytes: int
     folds: dict[int, Fold]
     kernels: dict[int, Kernel]  # for each layer that is computed
+    spelled: frozenset[Run] = frozenset()  # runs whose columns each have code of their own
     ram_budget: int | None = None
     device: Device | None = None  # the part that it has to fit, if one was named
 

@@ -1,4 +1,4 @@
-"""Leaves out the channels that are zero for every input, as weight decay can make most of them."""
+"""Leaves out channels that are always zero, as after weight decay, and pixels never read."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from deltalab.kernels.filter import rows_of
 from deltalab.model.fixedpoint import Scale
-from deltalab.model.graph import Layer, Model
-from deltalab.model.ops import Conv, Pool
+from deltalab.model.graph import Layer, Model, Read
+from deltalab.model.ops import Conv, Pool, Weighted
 
 GROUP = 8  # channels stay in whole groups, which the kernels are fastest on
 
@@ -23,7 +23,26 @@ def pruned(model: Model) -> Model:
         path = [] if kept.all() else _way_to_next_conv(layers, index, op)
         for at in path:
             layers[at] = _narrowed(layers[at], kept, is_last=at == path[-1])
+    for index in range(len(layers) - 1, 0, -1):
+        _drop_last_pixels(layers, index)
     return replace(model, layers=tuple(layers))
+
+
+def _reads_of(layers: list[Layer], index: int) -> list[tuple[int, Read]]:
+    return [(at, r) for at, layer in enumerate(layers) for r in layer.reads if r.source == index]
+
+
+def _drop_last_pixels(layers: list[Layer], index: int) -> None:
+    """Such as the last of an odd number before a pool of two."""
+    layer, readers = layers[index], [at for at, _ in _reads_of(layers, index)]
+    op, reader = layer.op, layers[readers[0]].op if len(readers) == 1 else None
+    if isinstance(op, Weighted | Pool) and isinstance(reader, Weighted | Pool):
+        width, used = op.across.out_width, reader.across.last_pixel + 1
+        if 1 < used < width == reader.across.width:
+            op = replace(op, across=replace(op.across, out_width=used))
+            reader = replace(reader, across=replace(reader.across, width=used))
+            layers[index] = replace(layer, op=op, features=layer.features // width * used)
+            layers[readers[0]] = replace(layers[readers[0]], op=reader)
 
 
 def _kept_channels(op: Conv) -> np.ndarray:
@@ -37,7 +56,7 @@ def _way_to_next_conv(layers: list[Layer], index: int, op: Conv) -> list[int]:
     """From `index` through pools to a Conv that a dead channel adds nothing to, or else empty."""
     path, zero = [index], op.output.zero_point
     while True:
-        reads = [(at, r) for at, x in enumerate(layers) for r in x.reads if r.source == path[-1]]
+        reads = _reads_of(layers, path[-1])
         if len(reads) != 1:
             return []
         at, read = reads[0]

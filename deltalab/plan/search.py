@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from deltalab import typed
-from deltalab.cores import Target
+from deltalab.cores import Isa, Target
 from deltalab.cores.devices import Device, chosen
 from deltalab.errors import Refused, Setting, whole_number
 from deltalab.model.geometry import geometry_of
@@ -14,7 +14,7 @@ from deltalab.model.graph import Model
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.derive import Request, plans_of
 from deltalab.plan.equivalents import simplified, sliding_folds
-from deltalab.plan.plan import Folding, Plan, Strategy, Variant
+from deltalab.plan.plan import Action, Folding, Plan, Run, Strategy, Variant
 
 VARIANTS = tuple(Variant)
 MAX_STRIDE = 100_000
@@ -22,6 +22,8 @@ MAX_CUTS = 6
 TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
 WIDE_TIE = 1.015  # the same, for a plan that saves a tenth of the RAM
 WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise a plan's RAM
+
+SPELLED_BYTES = 8192  # of flash at most for unrolling, which must save a fiftieth of the cycles
 
 
 def make_plan(
@@ -111,11 +113,29 @@ def _front(request: Request) -> Iterator[Plan]:
     foldings = list(Folding) if sliding_folds(model) else [Folding.RESCAN]
     cycles = _estimated(request, [Strategy(0, folding) for folding in foldings])
     plan = _without_budget({each: own for each, own in cycles.items() if each.strategy.paired})
-    yield plan
+    yield _spelled_out(plan, cycles[plan])
     cycles |= _estimated(request, [] if model.carries_state else _trades(model, foldings))
     while cycles := {each: own for each, own in cycles.items() if each.ram_bytes < plan.ram_bytes}:
         plan = _fastest(cycles)
-        yield plan
+        yield _spelled_out(plan, cycles[plan])
+
+
+def _spelled_out(plan: Plan, cycles: float) -> Plan:
+    """Where finding the columns takes much of the time, each gets code with its own constants."""
+    found, spelled, room = (
+        [],
+        frozenset[Run](),
+        SPELLED_BYTES if plan.target.isa is Isa.DSP else 0.0,
+    )
+    for (layer, action, _), runs in plan.steps.items():
+        saved, code = plan.kernels[layer].spelling(columns := sum(r.end - r.first for r in runs))
+        is_plain = action is not Action.SPREAD and not plan.model.layers[layer].op.recurrent_state
+        if is_plain and columns > 1 and saved > cycles * code / SPELLED_BYTES / 50:
+            found.append((code / saved, code, runs))
+    for _, code, runs in sorted(found):
+        if code <= room:
+            spelled, room = spelled.union(runs), room - code
+    return replace(plan, spelled=spelled)
 
 
 def _estimated(request: Request, strategies: list[Strategy]) -> dict[Plan, float]:

@@ -14,6 +14,9 @@ DL_INLINE void dl_accumulate_column(const dl_filter *f, int16_t *patch, int firs
 {
     const int size = dl_tap_size(f);
     dl_widen(f, dl_entry(f, patch, dl_leading_zeros(f, first_tap) + j * size), column, size);
+    if (size < 8) { /* a patch has more such columns than there are registers */
+        DL_BARRIER();
+    }
 }
 
 /* Adds the products of the patch's `count` columns with the weights of taps first_tap and up. */
@@ -31,9 +34,10 @@ DL_INLINE void dl_accumulate(const dl_filter *f, const void *weights, int16_t *p
         dl_dot_all(f, p, 4, (int8_t *)totals);
         return;
     }
-    const uint32_t excess = dl_excess(p.entries, p.count);
+    uint32_t excess;
+    int c = dl_dot_rows(f, p, NULL, totals, 4, &excess);
     DL_ROLLED
-    for (int c = 0; c < f->outputs;) {
+    while (c < f->outputs) {
         uint32_t sums[4];
         const int channels = dl_dot(f, p, c, sums);
         for (int i = 0; i < channels; i++)
@@ -43,6 +47,7 @@ DL_INLINE void dl_accumulate(const dl_filter *f, const void *weights, int16_t *p
 
 DL_INLINE void dl_accumulate_finish(const dl_filter *f, const int32_t *totals, int8_t *out)
 {
+    DL_UNROLL
     for (int c = 0; c < f->outputs; c++)
         out[c] = (int8_t)dl_output(f, (const dl_channel *)f->channels + c, (uint32_t)totals[c]);
 }

@@ -31,14 +31,27 @@
 #define DL_ROLLED
 #define DL_TWICE
 #define DL_UNROLL
+#define DL_WHOLE
 #elif defined(__thumb2__)
 #define DL_ROLLED _Pragma("GCC unroll 1")
 #define DL_TWICE _Pragma("GCC unroll 2")
 #define DL_UNROLL _Pragma("GCC unroll 8")
-#else /* an M0 has too few registers to unroll */
+#define DL_WHOLE DL_UNROLL
+#else /* an M0 has too few registers to unroll, but for the shortest bodies */
+#define DL_WHOLE _Pragma("GCC unroll 8")
 #define DL_ROLLED _Pragma("GCC unroll 1")
 #define DL_TWICE DL_ROLLED
 #define DL_UNROLL DL_ROLLED
+#endif
+
+/* For a loop whose bounds become constants once it is inlined. One that stays a loop is fine too. */
+#if defined(__clang__) && defined(__thumb2__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define DL_SPELLED _Pragma("clang loop unroll(full)")
+#elif defined(__GNUC__) && !defined(__clang__) && defined(__thumb2__)
+#define DL_SPELLED _Pragma("GCC unroll 24")
+#else
+#define DL_SPELLED
 #endif
 
 /* A kernel's path along the second axis (frequency) of a column of [width][channels]. */
@@ -64,11 +77,16 @@ DL_INLINE int dl_is_padding(const dl_across *a, int position)
 }
 
 /* DL_TOGETHER keeps loads in a row, where each after the first costs one cycle. DL_OPAQUE hides a
- * value, so that the compiler neither makes it again nor copies code for each of its cases. */
+ * value, so that the compiler neither makes it again nor copies code for each of its cases.
+ * DL_BARRIER keeps it from working out many addresses ahead, which would fill the stack. */
 #if DL_THUMB == 2
+#define DL_KNOWN(x) __builtin_constant_p(x)
+#define DL_BARRIER() __asm__ volatile("" : : : "memory")
 #define DL_OPAQUE(x) __asm__("" : "+r"(x))
 #define DL_TOGETHER(a, b, c, d) __asm__("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d))
 #else
+#define DL_KNOWN(x) 0
+#define DL_BARRIER()
 #define DL_OPAQUE(x)
 #define DL_TOGETHER(a, b, c, d)
 #endif
@@ -85,7 +103,25 @@ DL_INLINE void dl_store(void *to, uint32_t word)
 {
     __builtin_memcpy(to, &word, 4);
 }
+#elif DL_THUMB /* only where dl_in_words allows */
+typedef uint32_t __attribute__((may_alias)) dl_word;
+
+DL_INLINE uint32_t dl_load(const void *from)
+{
+    return *(const dl_word *)from;
+}
+
+DL_INLINE void dl_store(void *to, uint32_t word)
+{
+    *(dl_word *)to = word;
+}
 #endif
+
+/* Whether the state's pixels of `size` bytes can be read by words. Every array starts on one. */
+DL_INLINE int dl_in_words(int size)
+{
+    return DL_WORDS || (DL_THUMB && size % 4 == 0);
+}
 
 #if DL_DSP
 /* Bytes 0 and 2, or 1 and 3, of a word as two int16. */
@@ -132,6 +168,14 @@ DL_INLINE uint32_t dl_smaller_bytes(uint32_t a, uint32_t b)
     __asm__("ssub8 %0, %1, %2\n\tsel %0, %2, %1" : "=&r"(chosen) : "r"(a), "r"(b) : "cc");
     return chosen;
 }
+#else
+DL_INLINE uint32_t dl_larger_bytes(uint32_t a, uint32_t b)
+{
+    /* Where the signs differ, b's decides. Otherwise the borrow from the other seven bits does. */
+    const uint32_t signs = 0x80808080u, differ = a ^ b, rest = (a | signs) - (b & ~signs);
+    const uint32_t first = (rest ^ ((rest ^ b) & differ)) & signs;
+    return b ^ (differ & ((first << 1) - (first >> 7)));
+}
 #endif
 
 DL_INLINE void dl_copy(int8_t *to, const int8_t *from, int count)
@@ -157,9 +201,11 @@ DL_INLINE void dl_fill(void *to, int8_t byte, int count)
 {
     int i = 0;
 #if DL_WORDS
+    uint32_t word = (uint8_t)byte * 0x01010101u;
+    DL_OPAQUE(word); /* or GCC calls memset */
     DL_UNROLL
     for (; i < count / 4 * 4; i += 4)
-        dl_store((int8_t *)to + i, (uint8_t)byte * 0x01010101u);
+        dl_store((int8_t *)to + i, word);
 #endif
     for (; i < count; i++)
         ((int8_t *)to)[i] = byte;
@@ -169,4 +215,10 @@ DL_INLINE void dl_fill(void *to, int8_t byte, int count)
 DL_INLINE uint32_t dl_ahead(uint32_t slot, uint32_t count, uint32_t slots)
 {
     return slot + count < slots ? slot + count : slot + count - slots;
+}
+
+/* The same for any count. */
+DL_INLINE uint32_t dl_around(uint32_t slot, uint32_t count, uint32_t slots)
+{
+    return DL_KNOWN(count) ? dl_ahead(slot, count % slots, slots) : (slot + count) % slots;
 }

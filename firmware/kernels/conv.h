@@ -29,10 +29,12 @@ DL_INLINE int8_t *dl_put(const dl_filter *f, int8_t *out, int32_t value)
 
 DL_INLINE void dl_multiply_plain(const dl_filter *f, dl_product p, int first, int8_t *out)
 {
-    const uint32_t excess = dl_excess(p.entries, p.count);
+    uint32_t excess;
     const dl_channel *channel = (const dl_channel *)f->channels + first;
+    int c = dl_dot_rows(f, p, channel, out, dl_output_bytes(f), &excess);
+    channel += c, out += c * dl_output_bytes(f);
     DL_ROLLED
-    for (int c = 0; c < f->outputs / f->groups;) {
+    while (c < f->outputs / f->groups) {
         uint32_t sums[4];
         const int count = dl_dot(f, p, c, sums);
         c += count;
@@ -77,7 +79,9 @@ DL_INLINE int dl_columns(const dl_filter *f, int left)
     if (!f->pair || f->across.out_width % 2 == 0 || f->across.out_width > 8)
         return 1;
     int columns = left > 1 ? 2 : 1;
-    DL_OPAQUE(columns);
+    if (!DL_KNOWN(columns)) {
+        DL_OPAQUE(columns);
+    }
     return columns;
 }
 
@@ -86,7 +90,9 @@ DL_INLINE int dl_one_less(const dl_filter *f, int *count)
 {
     if (!f->pair)
         return 0;
-    DL_OPAQUE(*count);
+    if (!DL_KNOWN(*count)) {
+        DL_OPAQUE(*count);
+    }
     return --*count >= 0;
 }
 

@@ -122,8 +122,7 @@
     .endm
 
 /* Four channels at two positions, whose patches lie `spacing` bytes apart, in 30 cycles. */
-    .macro step_of_pair spacing, offset
-    .irp half, 0, 1
+    .macro half_of_pair spacing, offset, half
     ldr     lr, [r0, #\spacing]
     ldr     r12, [r0], #4
     load_word r2, (1+\half), 4
@@ -131,7 +130,20 @@
     mac_twice r4, r5, r8, r9, r2, \offset
     mac_twice r6, r7, r10, r11, r3, \offset
     .set .Lfresh, 0
+    .endm
+
+    .macro step_of_pair spacing, offset
+    half_of_pair \spacing, \offset, 0
+    half_of_pair \spacing, \offset, 1
+    .endm
+
+    .macro halves_of_pair spacing, count
+    .rept \count / 2
+    step_of_pair \spacing, 0
     .endr
+    .if \count % 2
+    half_of_pair \spacing, 0, 0
+    .endif
     .endm
 
 /* How a group's sums start. */
@@ -186,10 +198,9 @@
     movw    r5, #:lower16:(.L\name\()_second - .L\name\()_loop)
     adr     r3, .L\name\()_loop
     mla     r3, r4, r5, r3
-    adds    r3, #1
     str     r3, [sp, #ENTRY]
     start_sums \channels, \mode, \start
-    bx      r3
+    mov     pc, r3
     .balign 4
 .L\name\()_loop:
     \step   \size, \offset
@@ -218,7 +229,7 @@
     str     r12, [sp, #OUT]
     add     r1, r5
     start_sums \channels, \mode, \start
-    bx      r3
+    mov     pc, r3
 .L\name\()_done:
     .endif
     finish  \name
@@ -350,9 +361,14 @@
     next_group \name, 4, \mode, TWICE
     .endm
 
-/* Two positions from each load of a weight, in groups of four channels. */
-    .macro pair_routine name, spacing, mode, offset, straight
-    sum_up  \name, 4, \mode, TWICE, 7, step_of_pair, \spacing, \offset, \straight
+/* Two positions from each load of a weight, in groups of four channels. A straight routine is
+ * made for so many `halves` of a step. */
+    .macro pair_routine name, spacing, mode, offset, halves
+    sum_up  \name, 4, \mode, TWICE, 7, step_of_pair, \spacing, \offset, (\halves/2)
+    .if \halves % 2
+    half_of_pair \spacing, 0, 0
+    adds    r1, #16
+    .endif
     pair_outputs \name, \mode, \offset
     .endm
 #endif

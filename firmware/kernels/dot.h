@@ -145,10 +145,21 @@ DL_INLINE int dl_dot(const dl_filter *f, dl_product p, int channel, uint32_t *su
 {
     const int outputs = f->outputs / f->groups;
     const uint8_t *const w = (const uint8_t *)p.weights + channel * dl_depth(f);
-    if (outputs % 4 && channel + 4 > outputs) {
+    if (f->rows || (outputs % 4 && channel + 4 > outputs)) {
         sums[0] = dl_dot_one(p.entries, p.count, w + p.start);
         return 1;
     }
     (f->four ? f->four : dl_dot_four)(p.entries, p.count, w + 4 * p.start, sums);
     return 4;
+}
+
+/* On Thumb-1: the channels that come in fours, into `bytes` each. Says how many those are. */
+DL_INLINE int dl_dot_rows(const dl_filter *f, dl_product p, const dl_channel *channels, void *out,
+                          int bytes, uint32_t *excess)
+{
+    const int fours = f->rows ? f->outputs / f->groups / 4 * 4 : 0;
+    *excess = fours ? f->rows(p.entries, (const uint8_t *)p.weights + 4 * p.start, channels, out,
+                              (int8_t *)out + fours * bytes, p.count, 4 * (dl_depth(f) - p.count))
+                    : dl_excess(p.entries, p.count);
+    return fours;
 }

@@ -11,13 +11,10 @@ typedef struct {
 /* The routines of the DSP path. Their files describe the further arguments. */
 typedef void dl_routine(const void *input, const void *weights, intptr_t channels, void *out, ...);
 
-/* The routine of dot_m3.S and dot_m0.S. */
+/* The routines of dot_m3.S and of dot_m0.S. */
 typedef void dl_four(const uint8_t *patch, int count, const uint8_t *weights, uint32_t *sums);
-#if DL_THUMB && !DL_DSP
-#define DL_IF_THUMB(routine) routine
-#else
-#define DL_IF_THUMB(routine) NULL
-#endif
+typedef uint32_t dl_rows(const uint8_t *patch, const uint8_t *weights, const dl_channel *channels,
+                         void *out, void *out_end, int count, int skip);
 
 typedef struct {
     int taps, inputs, outputs; /* columns read; channels at one position, in and out */
@@ -31,6 +28,7 @@ typedef struct {
     const void *channels;
     int weight_bytes, channel_bytes; /* of one group */
     dl_four *four;
+    dl_rows *rows;
     dl_routine *full, *rest, *pair; /* for `lanes` channels, those left over, and two positions */
     dl_routine *fewer;              /* slide.S without the taps in the padding */
     int lanes, offset, pair_spacing;
@@ -50,7 +48,7 @@ DL_INLINE int32_t dl_output(const dl_filter *f, const dl_channel *c, uint32_t su
     const int32_t x = (int32_t)(sum + (uint32_t)c->bias);
     if (f->amplifies)
         return dl_clamp(dl_scale(x, c->factor) + r.zero_point, r.low, r.high);
-    int32_t scaled = dl_high_product(x, c->factor.multiplier);
+    int32_t scaled = dl_small_product(x, c->factor.multiplier);
     if (r.low < r.zero_point) /* halves go away from zero */
         scaled += scaled >> 31;
     scaled = (scaled >> ~c->factor.shift) + 2 * r.zero_point + 1;

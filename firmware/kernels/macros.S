@@ -9,13 +9,30 @@
     .syntax unified
     .thumb
 
-    .macro routine name
-    .section .text.\name, "ax", %progbits
+/* The linker protects the whole program's branches only if every object says that it does. */
+#if defined(__ARM_FEATURE_BTI_DEFAULT)
+    .eabi_attribute 52, 1 /* Tag_BTI_extension: in the space of hints */
+    .eabi_attribute 74, 1 /* Tag_BTI_use */
+#endif
+
+    .macro code section
+    .section \section, "0x20000006", %progbits /* allocated, executable and execute-only */
+    .endm
+
+    .macro routine name, section
+    .ifb \section
+    code    .text.\name
+    .else
+    code    \section
+    .endif
     .global \name
     .type \name, %function
     .balign 4
     .thumb_func
 \name:
+#if defined(__ARM_FEATURE_BTI_DEFAULT) /* jumps within a routine are MOVs, which need no pad */
+    .inst.w 0xf3af800f
+#endif
     .endm
 
 /* A dl_routine takes (input, weights, channels, out, ...). Once it has begun, its arguments lie

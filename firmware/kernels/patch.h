@@ -42,7 +42,7 @@ DL_INLINE void dl_set_entry(const dl_filter *f, void *patch, int i, int byte)
         *dl_entry(f, patch, i) = (uint8_t)(byte + dl_lift(f));
 }
 
-#if DL_WORDS
+#if DL_THUMB
 DL_INLINE void dl_widen_word(const dl_filter *f, void *patch, int i, uint32_t word)
 {
 #if DL_DSP
@@ -81,7 +81,25 @@ DL_INLINE void dl_widen(const dl_filter *f, void *patch, const int8_t *bytes, in
         i += 4;
     }
 #else
-    if (count >= 4) {
+#if DL_THUMB
+    if (dl_in_words(f->inputs / f->groups)) {
+        DL_ROLLED
+        for (; i < count / 16 * 16; i += 16) {
+            dl_widen_word(f, patch, i, dl_load(bytes + i));
+            dl_widen_word(f, patch, i + 4, dl_load(bytes + i + 4));
+            dl_widen_word(f, patch, i + 8, dl_load(bytes + i + 8));
+            dl_widen_word(f, patch, i + 12, dl_load(bytes + i + 12));
+        }
+        if (count & 12)
+            dl_widen_word(f, patch, i, dl_load(bytes + i));
+        if (count & 8)
+            dl_widen_word(f, patch, i + 4, dl_load(bytes + i + 4));
+        if ((count & 12) == 12)
+            dl_widen_word(f, patch, i + 8, dl_load(bytes + i + 8));
+        return;
+    }
+#endif
+    if (count >= 8) {
         uint8_t *to = (uint8_t *)patch;
         const int8_t *from = bytes;
         i = count / 4 * 4;
@@ -93,7 +111,7 @@ DL_INLINE void dl_widen(const dl_filter *f, void *patch, const int8_t *bytes, in
         } while (from != bytes + i);
     }
 #endif
-    DL_UNROLL
+    DL_WHOLE
     for (; i < count; i++)
         dl_set_entry(f, patch, i, bytes[i]);
 }

@@ -16,7 +16,8 @@ typedef struct {
 /* The channels that are handled four at a time. Their int16 totals lie in the order 0, 2, 1, 3. */
 DL_INLINE int dl_packed_channels(const dl_pool *p)
 {
-    return DL_DSP && p->total_bytes < 4 ? p->channels / 4 * 4 : 0;
+    const int can = p->kind == DL_MAX ? dl_in_words(p->channels) : DL_DSP && p->total_bytes < 4;
+    return can ? p->channels / 4 * 4 : 0;
 }
 
 DL_INLINE void dl_pool_clear(const dl_pool *p, void *totals)
@@ -43,19 +44,24 @@ DL_INLINE void dl_pool_merge(const dl_pool *p, void *totals, const void *others)
     }
 }
 
-#if DL_DSP
+#if DL_THUMB
 /* Four channels' totals: the largest bytes in the first word, or the even and the odd sums. */
 DL_INLINE void dl_take_word(const dl_pool *p, uint32_t *even, uint32_t *odd, uint32_t x, int sign)
 {
+    (void)odd, (void)sign;
     if (p->kind == DL_MAX) {
         *even = dl_larger_bytes(*even, x);
-    } else if (sign > 0) {
+        return;
+    }
+#if DL_DSP
+    if (sign > 0) {
         __asm__("sxtab16 %0, %1, %2" : "=r"(*even) : "r"(*even), "r"(x));
         __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(*odd) : "r"(*odd), "r"(x));
     } else {
         __asm__("ssub16 %0, %1, %2" : "=r"(*even) : "r"(*even), "r"(dl_even_bytes(x)) : "cc");
         __asm__("ssub16 %0, %1, %2" : "=r"(*odd) : "r"(*odd), "r"(dl_odd_bytes(x)) : "cc");
     }
+#endif
 }
 #endif
 
@@ -71,14 +77,15 @@ DL_INLINE void dl_pool_take(const dl_pool *p, void *totals, int columns, const i
 {
     const int size = p->total_bytes, width = p->across.width;
     int c = 0;
-#if DL_DSP
+#if DL_THUMB
     DL_UNROLL
     for (; c < dl_packed_channels(p); c += 4) {
         int8_t *const at = (int8_t *)totals + c * size;
         uint32_t first = dl_load(column + c), second = columns > 1 ? dl_load(other + c) : 0;
         uint32_t even = dl_load(at), odd = size == 2 ? dl_load(at + 4) : 0;
-        if (columns > 1 && size == 2)
+        if (columns > 1 && size == 2) {
             DL_TOGETHER(first, second, even, odd);
+        }
         dl_take_word(p, &even, &odd, first, sign);
         if (columns > 1)
             dl_take_word(p, &even, &odd, second, sign);
@@ -107,12 +114,22 @@ DL_INLINE void dl_pool_take(const dl_pool *p, void *totals, int columns, const i
     }
 }
 
+/* Just over 2^23 / count. A column from before a stream began may have no taps. */
+DL_INLINE int32_t dl_inverse(int count)
+{
+    return (int32_t)((1u << 23) / (unsigned)(count + !count)) + 1;
+}
+
 DL_INLINE int8_t dl_pool_output(const dl_pool *p, int32_t total, int count)
 {
     if (p->kind == DL_SUM)
         return (int8_t)dl_requantise(total - count * p->input_zero, p->factor, p->range);
-    if (p->kind == DL_AVERAGE && count) /* a column from before a stream may have no taps */
+    if (p->kind == DL_AVERAGE && p->taps * p->across.kernel < 128) {
+        /* The inverse is rounded up, so that halves go away from zero. */
+        total = (total * dl_inverse(count) + (1 << 22)) >> 23;
+    } else if (p->kind == DL_AVERAGE && count) {
         total = (total + (total > 0 ? count / 2 : -(count / 2))) / count;
+    }
     if (p->range.low == INT8_MIN && p->range.high == INT8_MAX)
         return (int8_t)total;
     return (int8_t)dl_clamp(total, p->range.low, p->range.high);
@@ -133,17 +150,22 @@ DL_INLINE void dl_two_outputs(const dl_pool *p, uint32_t sums, int count, int8_t
         out[2] = dl_pool_output(p, (int32_t)sums >> 16, count);
     }
 }
+#endif
 
+#if DL_THUMB
 DL_INLINE void dl_four_outputs(const dl_pool *p, uint32_t even, uint32_t odd, int count,
                                int8_t *out)
 {
+    (void)odd, (void)count;
     if (p->kind == DL_MAX) {
         dl_store(out, even);
         dl_clamp_all(out, 4, p->range);
-    } else {
-        dl_two_outputs(p, even, count, out);
-        dl_two_outputs(p, odd, count, out + 1);
+        return;
     }
+#if DL_DSP
+    dl_two_outputs(p, even, count, out);
+    dl_two_outputs(p, odd, count, out + 1);
+#endif
 }
 #endif
 
@@ -151,7 +173,7 @@ DL_INLINE void dl_pool_finish(const dl_pool *p, const void *totals, int count, i
 {
     const int size = p->total_bytes;
     int c = 0;
-#if DL_DSP
+#if DL_THUMB
     DL_TWICE
     for (; c < dl_packed_channels(p); c += 4) {
         const int8_t *const at = (const int8_t *)totals + c * size;
@@ -185,12 +207,13 @@ DL_INLINE void dl_pool_column(const dl_pool *p, const int8_t *const *taps, int8_
             for (int j = 0; j < kernel; j++)
                 count -= !dl_pixel(p, taps, x, t, j);
         }
-#if DL_DSP
+#if DL_THUMB
+        DL_TWICE
         for (; c < dl_packed_channels(p); c += 4) {
             uint32_t even = p->kind == DL_MAX ? 0x80808080u : 0, odd = 0;
-            DL_UNROLL
+            DL_WHOLE
             for (int t = 0; t < p->taps; t++) {
-                DL_UNROLL
+                DL_WHOLE
                 for (int j = 0; j < kernel; j++) {
                     const int8_t *const pixel = dl_pixel(p, taps, x, t, j);
                     if (p->kind == DL_MAX && !padded && t + j == 0)

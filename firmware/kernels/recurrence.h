@@ -15,6 +15,7 @@ typedef struct {
     int32_t zero_point;
     dl_factor admit; /* this and the rest are an LSTM's */
     int32_t cell_shift, cell_low, cell_high;
+    dl_routine *gates; /* lstm.S, where it serves */
 } dl_recurrence;
 
 /* The tables' middles, which the compiler is made to keep in registers. */
@@ -167,6 +168,13 @@ DL_INLINE void dl_step(const dl_recurrence *p, const void *weights, const int8_t
     if (p->kind != DL_RELU)
         c.heights = p->heights + 256, c.slopes = p->slopes + 256;
     dl_feedback(p, c, weights, sums, hidden, memory, feedback, patch);
+    if (p->gates) {
+        p->gates(sums, feedback, (intptr_t)memory, out, out + p->units, c.heights, c.slopes,
+                 2 * (uint32_t)p->output.multiplier, 0u - (1u << ((32 + p->output.shift) & 31)),
+                 p->zero_point, (uint16_t)p->cell_low * 0x10001u, (uint16_t)p->cell_high * 0x10001u);
+        dl_copy(hidden, out, p->units);
+        return;
+    }
     DL_OPAQUE(c.heights);
     DL_OPAQUE(c.slopes);
     DL_ROLLED

@@ -24,6 +24,22 @@ DL_INLINE int32_t dl_high_product(int32_t a, int32_t b)
 #endif
 }
 
+/* The same where |a| < 2^30 and b is not negative. */
+DL_INLINE int32_t dl_small_product(int32_t a, int32_t b)
+{
+#if DL_THUMB == 1 /* as in dot_m0.S */
+    const int32_t a_low = (int16_t)a, a_high = (a - a_low) >> 16;
+    const int32_t b_low = b & 0xFFFF, b_high = b >> 16;
+    const int32_t middle = a_low * b_high + a_high * b_low + (a_low * b_low >> 16);
+    return 2 * a_high * b_high + (((middle >> 14) + 1) >> 1);
+#elif DL_DSP
+    __asm__("smmulr %0, %1, %2" : "=r"(a) : "r"(2 * a), "r"(b));
+    return a;
+#else
+    return dl_high_product(a, b);
+#endif
+}
+
 /* The same where neither is negative. */
 DL_INLINE int32_t dl_positive_product(int32_t a, int32_t b)
 {

@@ -17,6 +17,7 @@
     load_word r3, (2*(.Lpassed+\tap)+2), \words
     mac_twice r4, r5, r8, r9, r2, 0, \x, \next
     mac_twice r6, r7, r10, r11, r3, 0, \x, \next
+    .set .Lfresh, 0
     .endif
     .endm
 
@@ -30,10 +31,10 @@
     .endm
 
 /* For `taps` of a kernel that has `padding` more. */
-    .macro slide_routine name, taps, padding, steps, mode
+    .macro slide_routine name, taps, padding, steps, mode, straight
     .set .Lspare, \padding
     .set .Lpassed, \padding
-    sum_up  \name, 4, \mode, TWICE, \steps, step_of_slide, \taps, 0
+    sum_up  \name, 4, \mode, TWICE, \steps, step_of_slide, \taps, 0, \straight
     pair_outputs \name, \mode, 0
     .endm
 #endif

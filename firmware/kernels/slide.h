@@ -11,9 +11,14 @@ DL_INLINE void dl_slide_channels(const dl_filter *f, dl_routine *routine, int st
     const int pairs = f->inputs / 2, lead = (steps - pairs % steps) % steps;
     const uintptr_t behind = (uintptr_t)patch - 4 - 4 * (unsigned)unused;
     const uintptr_t own = (uintptr_t)weights + (unsigned)(first * dl_depth(f) - 8 * unused);
-    routine((const void *)behind, (const void *)own,
-            (intptr_t)f->channels + 12 * first, out + first, out + end, f->range.zero_point,
-            second_out, behind + 4 * (unsigned)(pairs * f->pitch), lead, 0);
+    const intptr_t channels = (intptr_t)f->channels + 12 * first;
+    if (f->straight) {
+        routine((const void *)behind, (const void *)own, channels, out + first, out + end,
+                f->range.zero_point, second_out);
+        return;
+    }
+    routine((const void *)behind, (const void *)own, channels, out + first, out + end,
+            f->range.zero_point, second_out, behind + 4 * (unsigned)(pairs * f->pitch), lead, 0);
 }
 
 /* A lone column takes the second's place, whose outputs are written last. The two columns at

@@ -6,10 +6,12 @@
 DL_INLINE int32_t dl_reciprocal_of_one_plus(uint32_t x)
 {
     const int32_t half = (int32_t)((x + 0x80000000u) >> 1);
-    int32_t estimate = 1515870810 + dl_high_product(half, -1010580540); /* 48/17 - 32/17 half */
+    int32_t estimate = 1515870810 + dl_small_product(-1010580540, half); /* 48/17 - 32/17 half */
     DL_UNROLL
-    for (int step = 0; step < 3; step++)
-        estimate += 4 * dl_high_product(estimate, (1 << 29) - dl_positive_product(half, estimate));
+    for (int step = 0; step < 3; step++) {
+        const int32_t error = (1 << 29) - dl_positive_product(half, estimate);
+        estimate += 4 * dl_small_product(error, estimate);
+    }
     return estimate >= 1 << 30 ? INT32_MAX : 2 * estimate;
 }
 
