@@ -11,6 +11,7 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.cli import main
 from deltalab.cores.devices import Device
+from deltalab.examples import WORKOUT
 from deltalab.verify.board import fingerprint
 
 HEAD = [b.global_mean(), b.dense(3)]
@@ -179,3 +180,12 @@ def test_size_alone_changes_nothing_where_no_part_is_named(tmp_path):
 def test_a_name_in_place_of_a_model_is_refused(function):
     with pytest.raises(dl.Refused, match=r"takes a model, not 'watch_valid'.*dl\.shipped"):
         function("watch_valid")
+
+
+def test_carrying_the_state_is_a_step_with_a_price(tmp_path, capsys):
+    model = b.build([b.conv(4, 3, stride=2), b.gru(8), b.crop(-1), b.dense(3)], window=48)
+    (step,) = (step for step in dl.report(model, 3).next_steps if not step.exact)
+    assert step.case.model.carries_state and step.case.stride == 2 and step.gain > 3
+    assert main(["run", "watch_gru", str(WORKOUT), "--stride", "8", "--carry-state"]) == 0
+    price = dl.compare(gru := dl.shipped("watch_gru"), dl.carry_state(gru), dl.workout(), stride=8)
+    assert 0.5 < price.agreement < 1 and f"{price.agreement:.1%}" in capsys.readouterr().err

@@ -18,9 +18,11 @@ from deltalab import builder as b
 from deltalab import limits, plots, typed
 from deltalab.answer.page import Page, Table
 from deltalab.cli.lab import without_controls
+from deltalab.examples import WORKOUT
 from deltalab.plots import panels
 
 PADDED = b.build([b.conv(16, 3, padding="same"), b.global_mean(), b.dense(3)], window=24, frame=2)
+ONNX = Path(__file__).with_name("float_models") / "pooled_script.onnx"
 
 
 def upload(control, name, content):
@@ -107,7 +109,7 @@ def test_the_ram_panel_follows_its_cell_and_says_what_is_wrong():
     ]
     assert "budget 6000" in repr(front) and "watch_pooled" in front.picture.title
     assert "does not keep up" in set_controls(front, sample_rate=100_000)
-    assert re.search(r"smallest budget .* ram_budget=\d+", set_controls(front, budget=100))
+    assert re.search(r"smallest budget .* “ram budget” = \d+", set_controls(front, budget=100))
 
 
 @pytest.fixture
@@ -127,7 +129,9 @@ def test_from_uploads_to_the_download(steps, tmp_path, monkeypatch):
     rows = [f"{x:.2f},{y:.2f},99" for x, y in np.random.default_rng(0).normal(size=(200, 2))]
     upload(bring.controls["recording"], "walk.csv", "\n".join(["a,b,c", *rows]).encode())
     bring.wait()
-    assert "columns=" in repr(prepare) and "--" not in repr(prepare) and download.value is None
+    assert (
+        "“columns” = a,b" in repr(prepare) and "--" not in repr(prepare) and download.value is None
+    )
     set_controls(bring, columns="a, c", allow_clipping=True)
     set_controls(answer, stride=4, ram_budget="8 KB")
     set_controls(download, name="gait")
@@ -177,3 +181,14 @@ def test_text_stays_text():
 @pytest.mark.parametrize("written", ["8192", " 8,192 ", "8 KB", "8k", "8 KiB", "8,192 B", "8 192"])
 def test_sizes_as_people_write_them(written):
     assert typed.size(written) == 8192
+
+
+def test_converting_takes_the_labels_and_no_bytes(steps):
+    pytest.importorskip("onnxruntime")
+    bring, prepare, _, download = steps
+    upload(bring.controls["model"], "net.onnx", ONNX.read_bytes())
+    upload(bring.controls["recording"], "walk.csv", WORKOUT.read_bytes())
+    set_controls(bring, labels="exercise")
+    assert "Accuracy is" in set_controls(prepare, convert=True) and download.value
+    set_controls(bring, quantised=True)
+    assert "real units" in repr(prepare) and download.value is None

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltalab.engines.compiled import run
-from deltalab.errors import Refused, Setting
+from deltalab.errors import Refused, Setting, whole_number
 from deltalab.measurement.case import measure
 from deltalab.measurement.measure import Measurement
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of
+from deltalab.plan.carry import period_of
 from deltalab.plan.explain import whole_window_layer
 from deltalab.plan.plan import Variant
-from deltalab.plan.search import make_plan
+from deltalab.plan.search import MAX_STRIDE, make_plan
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes
 from deltalab.rewrite.unpadding import without_padding
@@ -131,12 +132,13 @@ def compare(
     labels: np.ndarray | None = None,
     classes: Classes = None,
     before: int = 0,
-    stride: int = 1,
+    stride: int | None = None,
 ) -> Comparison:
     """Two int8 models on one signal. A new window starts `before` samples ahead of its old one."""
     new.check_signal(signal)
     if labels is not None and len(labels) != len(signal):
         raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
+    stride = whole_number("stride", period_of(new) if stride is None else stride, MAX_STRIDE)
     stride *= 1 + len(signal) * max(old.output_size, old.macs // 3000) // (stride * MOST_VALUES)
     plans, earlier, later, middles = (make_plan(old, stride), make_plan(new, stride)), [], [], []
     for part in stretches_of(signal, new.window):

@@ -59,6 +59,12 @@ def restarted(model: Model) -> Model:
     return replace(model, layers=tuple(layers)) if model.carries_state else model
 
 
+def period_of(model: Model) -> int:
+    """Samples in a step of the carried state, of which a stride is a multiple. 1 without any."""
+    pairs = zip(model.layers, geometry_of(model), strict=True)
+    return math.lcm(*(found.spacing for layer, found in pairs if layer.op.carried))
+
+
 def streamed_layers(model: Model) -> set[int]:
     """The carried recurrences and all that feeds them."""
     carried = [index for index, layer in enumerate(model.layers) if layer.op.carried]

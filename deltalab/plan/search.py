@@ -11,6 +11,7 @@ from deltalab.cores.devices import Device, chosen
 from deltalab.errors import Refused, Setting, whole_number
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
+from deltalab.plan.carry import period_of
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.derive import Request, plans_of
 from deltalab.plan.equivalents import simplified, sliding_folds
@@ -82,10 +83,8 @@ def room_on(part: Device | None, model: Model) -> float:
 
 def _request(model: Model, stride: int, target: Target) -> Request:
     """A carried state takes a step for each of its columns, however rare the decisions are."""
-    period = stride = whole_number("stride", stride, MAX_STRIDE)
-    if model.carries_state:
-        pairs = zip(model.layers, geometry_of(model), strict=True)
-        period = math.lcm(*(found.spacing for layer, found in pairs if layer.op.carried))
+    stride = whole_number("stride", stride, MAX_STRIDE)
+    period = period_of(model) if model.carries_state else stride
     if stride % period:
         raise Refused(
             f"The carried state takes a step every {period} samples, so the stride must be a "

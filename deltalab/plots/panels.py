@@ -15,12 +15,19 @@ from IPython.display import display, update_display
 
 from deltalab.answer.page import Page, Problem
 from deltalab.answer.pages import page_of
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.plots.controls import Control
 from deltalab.plots.figures import Picture
 
 _WORKER = ThreadPoolExecutor(1)
 _PANELS: dict[str, "Panel"] = {}
+
+
+def _as_field(setting: Setting) -> str:
+    """As it would be typed."""
+    name, value = f"“{setting.name.replace('_', ' ')}”", setting.value
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return name if value is None or value is True else f"{name} = {text}"
 
 
 class Panel:
@@ -78,7 +85,7 @@ class Panel:
             try:
                 value, parts = self._result()
             except Refused as why:
-                parts = [Problem(f"Refused: {why}")]
+                parts = [Problem(f"Refused: {why.worded(_as_field)}")]
             except BaseException as error:  # a thread would hide it, and leave "Working" standing
                 failure, parts = error, [Problem(*traceback.format_exc().splitlines()[-12:])]
         picture = next((part for part in parts if isinstance(part, Picture)), None)
