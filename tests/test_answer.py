@@ -187,5 +187,7 @@ def test_carrying_the_state_is_a_step_with_a_price(tmp_path, capsys):
     (step,) = (step for step in dl.report(model, 3).next_steps if not step.exact)
     assert step.case.model.carries_state and step.case.stride == 2 and step.gain > 3
     assert main(["run", "watch_gru", str(WORKOUT), "--stride", "8", "--carry-state"]) == 0
-    price = dl.compare(gru := dl.shipped("watch_gru"), dl.carry_state(gru), dl.workout(), stride=8)
+    price = dl.compare(
+        gru := dl.shipped("watch_gru"), dl.carry_state(gru), dl.workout(gru), stride=8
+    )
     assert 0.5 < price.agreement < 1 and f"{price.agreement:.1%}" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Makes plans: the four variants, the fastest within a RAM budget, and the whole front."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -110,10 +111,12 @@ def _front(request: Request) -> Iterator[Plan]:
     """The fastest plan that reuses every column, then each time the fastest of the smaller ones."""
     model = simplified(request.model)
     foldings = list(Folding) if sliding_folds(model) else [Folding.RESCAN]
-    cycles = _estimated(request, [Strategy(0, folding) for folding in foldings])
+    cycles = _estimated(request, *(Strategy(0, folding) for folding in foldings))
     plan = _without_budget({each: own for each, own in cycles.items() if each.strategy.paired})
     yield _spelled_out(plan, cycles[plan])
-    cycles |= _estimated(request, [] if model.carries_state else _trades(model, foldings))
+    cycles = cycles | _estimated(
+        request, *(() if model.carries_state else _trades(model, foldings))
+    )
     while cycles := {each: own for each, own in cycles.items() if each.ram_bytes < plan.ram_bytes}:
         plan = _fastest(cycles)
         yield _spelled_out(plan, cycles[plan])
@@ -137,7 +140,8 @@ def _spelled_out(plan: Plan, cycles: float) -> Plan:
     return replace(plan, spelled=spelled)
 
 
-def _estimated(request: Request, strategies: list[Strategy]) -> dict[Plan, float]:
+@functools.lru_cache(maxsize=8)  # a front is walked again for each budget
+def _estimated(request: Request, *strategies: Strategy) -> dict[Plan, float]:
     # Bursts from the whole window down to single samples; 3s suit pools of three.
     window = request.model.window
     sizes = {window, *(2**n for n in range(window.bit_length())), 6, 12}
