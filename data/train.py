@@ -79,7 +79,23 @@ def converted(model: keras.Model, examples: np.ndarray) -> bytes:
     recording = io.BytesIO()
     np.save(recording, np.concatenate(examples))
     in_float = tf.lite.TFLiteConverter.from_keras_model(model).convert()
-    return dl.convert(in_float, recording.getvalue()).model.origin.content
+    return with_shared_input(dl.convert(in_float, recording.getvalue()).model.origin.content)
+
+
+def with_shared_input(content: bytes) -> bytes:
+    """With the first model's input scale, so that one signal's bytes serve every shipped model."""
+    graph, shared = flatfile.read(content), dl.shipped().input
+    tensors, scale = list(graph.tensors), np.float32([shared.scale])
+    factor = scale / tensors[graph.inputs[0]].scales
+    for op in graph.operators:  # reshapes, and then the first convolution
+        at = op.inputs[0]
+        tensors[at] = replace(tensors[at], scales=scale, zero_points=np.array([shared.zero_point]))
+        if op.kind == "CONV_2D":
+            bias = tensors[op.inputs[2]]
+            data = np.round(bias.data / factor).astype(np.int32)
+            tensors[op.inputs[2]] = replace(bias, scales=bias.scales * factor, data=data)
+            break
+    return flatfile.write(replace(graph, tensors=tensors))
 
 
 def int8_accuracy(content: bytes, x: np.ndarray, y: np.ndarray) -> float:

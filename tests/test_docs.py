@@ -41,6 +41,10 @@ def test_the_benchmark_tables(row):
     assert row[0] == measured(row)
 
 
+def test_one_signal_serves_every_shipped_model():
+    assert all(dl.shipped(name).input == dl.shipped().input for name in dl.SHIPPED)
+
+
 def test_the_accuracy_table():
     for name, accuracy in json.loads(read("data/models/about.json"))["accuracy"].items():
         assert re.search(rf"`{name}`.*\| {accuracy:.1%} \|", read("data/README.md"))
