@@ -396,6 +396,7 @@ def test_a_counter_that_wraps_has_no_gap():
         ("accelerometer_{x}", 1, "gyro_{x}[dps]", 57.29578),
         ("acc{X} (m/s²)", 9.80665, "gyr{X} [rad/s]", 1),
         ("A{X}_mg", 1000, "G{X}_mdps", 57295.78),
+        ("a{x}_m_s2", 9.80665, "g{x}_deg_s", 57.29578),
         ("{x}acc", 1, "wrist.rotationRate.{x}", 1),
         ("{X}-axis acceleration (m/s^2)", 9.80665, "g{x}", 1),
     ],

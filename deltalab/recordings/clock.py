@@ -30,7 +30,7 @@ class Stretch:
     def positions(self, rate: float, wanted: float, over: int = 1) -> np.ndarray:
         """Where among the rows the samples at `over` times the `wanted` rate lie."""
         last = (len(self.rows) - 1) / rate if self.seconds is None else self.seconds[-1]
-        moments = np.arange((int(last * wanted + 0.01) + 1) * over) / (wanted * over)
+        moments = np.arange((int((last + 0.5 / rate) * wanted + 0.01) + 1) * over) / (wanted * over)
         if self.seconds is None:
             return moments * rate
         return np.interp(moments, self.seconds, np.arange(len(self.rows)))
@@ -93,9 +93,9 @@ def _counts(sheet: Sheet, at: int, values: np.ndarray) -> bool:
 
 
 def _tells_time(sheet: Sheet, at: int, values: np.ndarray) -> bool:
-    """Under another name, what rises is a clock only if it does so steadily, unlike a distance."""
+    """Under another name, a clock comes first and rises steadily, unlike a distance."""
     low, high = np.quantile(np.diff(values), [0.1, 0.9])
-    return not sheet.has_names or names_time(sheet.names[at]) or bool(high < 1.5 * low)
+    return not sheet.has_names or names_time(sheet.names[at]) or (not at and high < 1.5 * low)
 
 
 def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: str) -> Clock:

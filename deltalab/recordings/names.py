@@ -36,7 +36,7 @@ def _standard(word: str, forms: dict[str, str]) -> str:
 
 
 def plain_unit(unit: str) -> str:
-    letters = str.maketrans("µμ²", "uu2", " ^*")
+    letters = str.maketrans("µμ²_", "uu2/", " ^*")
     return _standard(unit.lower().translate(letters), _SPELLINGS)
 
 
@@ -45,7 +45,7 @@ def unit_in(name: str) -> tuple[str, str]:
     name = unicodedata.normalize("NFKC", name)
     if found := re.fullmatch(r"(.+?)\s*[(\[]([^()\[\]]*[^\d()\[\]][^()\[\]]*)[)\]]", name):
         return found[1], found[2].strip()
-    found = re.fullmatch(r"(.+?)[_ ]([^_ ]+)", name)
+    found = re.fullmatch(r"(.+?)[_ ]([^_ ]+|(?:m|rad|deg)_s2?)", name)
     if not found or re.fullmatch("[xyz].g", name.lower()):  # x_g may be a gyroscope's
         return name, ""
     is_unit = any(plain_unit(found[2]) in sizes for sizes in _QUANTITIES)
