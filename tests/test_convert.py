@@ -269,6 +269,13 @@ def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
         dl.convert(path, dl.workout())
 
 
+def test_outputs_may_be_the_same_and_a_mask_may_be_infinite():
+    mask = np.triu(np.full((3, 3), -np.inf), 1)
+    nodes = ("MatMul", [0, np.eye(21, 3)]), ("Add", [1, mask]), ("Softmax", [2]), ("Identity", [3])
+    found = dl.convert(onnx_file(*nodes, outputs=[3, 4], shape=(1, 3, 21)), NOISE)
+    assert len(found.model.outputs) == 2 and found.error < 0.03
+
+
 def test_a_fault_in_translating_is_no_refusal(monkeypatch):
     from deltalab.rewrite.onnx_file import NODES
 

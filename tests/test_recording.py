@@ -301,7 +301,6 @@ CLOCKS = {
     "time": lambda t: t,
     "timestamp": lambda t: round(1000 * t) + 5000,
     "micros": lambda t: round(1e6 * t),
-    "Zeit": lambda t: round(1e6 * t),
     "epoch": lambda t: 1_700_000_000 * 10**9 + round(1e9 * t),
     "uptime": lambda t: 1_700_000_000 + round(1e6 * t),
     "n,time (ms)": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
@@ -347,6 +346,7 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
     [
         ("time", np.arange(400), "rises by 1 .* ambiguous"),
         ("timestamp", 655 * np.arange(400), "rises by 655 .* ambiguous"),
+        ("distance", SECONDS / 2, "may be a clock"),
         ("time", SECONDS[::-1], "backwards"),
         ("time (s)", np.arange(400), "1 Hz, too far"),
         ("time", SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
@@ -448,3 +448,10 @@ def test_metadata_is_kept_in_the_file_and_stated_in_the_header():
     assert r'MODEL_CHANNEL_NAMES {"a", "b\042\052/\012", "c\077\077/"}' in header
     with pytest.raises(dl.Refused, match=r"metadata .* damaged"):
         dl.load(content.replace(b"12.5", b"-2.5"))
+
+
+def test_short_bouts_are_no_bursts():
+    clock = SECONDS + np.arange(400) // 45
+    recording = open_recording(log("t,x,y,z", clock, motion(SECONDS)[:, :3]), MODEL)
+    assert [each.rows.start for each in recording.clock.stretches] == list(range(0, 400, 45))
+    assert recording.clock.rate == pytest.approx(50)

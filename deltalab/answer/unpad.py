@@ -110,7 +110,7 @@ def unpad(
     new, comparison = found.model, None
     if signal is not None:
         comparison = compare(model, new, signal, labels, classes, found.before)
-        cause = [" The original has learned from its padding."]
+        cause = " The original has learned from its padding."
         new = judged(new, comparison, LEAST_AGREEMENT, accept_loss, cause)
     spacings = (each.spacing for each in geometry_of(new) if len(each.shared) > 1)
     own_stride = math.lcm(*spacings) if stride is None else stride

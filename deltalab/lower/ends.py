@@ -38,9 +38,11 @@ def core_of(graph: Graph) -> tuple[Graph, Ranges | None]:
         if path and path[-1].kind == "ARG_MAX" and path[-1].inputs:
             closing.update(path)
             at = path[-1].inputs[0]
+        if at in outputs and closing:  # the scores are an output beside their ARG_MAX
+            continue
         outputs.append(at)
     operators = [op for op in graph.operators if op not in closing]
-    graph = folded(replace(graph, operators=operators, outputs=tuple(dict.fromkeys(outputs))))
+    graph = folded(replace(graph, operators=operators, outputs=tuple(outputs)))
     operators = list(graph.operators)
     if [op.kind for op in operators[:3]] != ["MUL", "ADD", "QUANTIZE"] or len(graph.inputs) != 1:
         return graph, None

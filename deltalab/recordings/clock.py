@@ -77,7 +77,12 @@ def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
     if not timed:  # a counter of 8 or 16 bits starts again without a gap
         times = np.unwrap(times, period=times.max() + 1) if times.max() in (255, 65535) else times
         return _clock(times, math.nan, None, f"Column {sheet.label(at)}")
-    return _clock(times, _stated_unit(sheet, at), wanted, f"The clock in column {sheet.label(at)}")
+    unit, name = _stated_unit(sheet, at), sheet.label(at)
+    clock = _clock(times, unit, wanted, f"The clock in column {name}")
+    is_named = unit or not sheet.has_names or not sheet.names[at] or names_time(sheet.names[at])
+    if wanted and not is_named and not clock.is_at(wanted):
+        raise Refused(f"Column {name} may be a clock: name it like 'time (ms)', or remove it.")
+    return clock
 
 
 def _stated_unit(sheet: Sheet, at: int) -> float | None:
@@ -101,17 +106,17 @@ def _tells_time(sheet: Sheet, at: int, values: np.ndarray) -> bool:
 def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: str) -> Clock:
     """`unit` is the seconds in a tick: None if it is to be found, and NaN for a count."""
     steps = np.diff(times).astype(np.float32)
-    moves = (
-        np.flatnonzero(steps[:BLOCK_CELLS]) + 1
-    )  # a coarse clock gives many samples the same time
+    moves = np.flatnonzero(steps[:BLOCK_CELLS]) + 1  # a coarse clock often stands still
     if len(moves) < 2:
         return Clock()
     span = max(1, min(_SPAN, len(moves) // 4))
     marks = moves[::span]
-    period = float(np.median(np.diff(times[marks]) / np.diff(marks)))
-    if period <= 0:
+    periods = np.diff(times[marks]) / np.diff(marks)
+    if np.median(steps[moves - 1]) < 0 or not (periods > 0).any():
         raise Refused(f"{what} runs backwards: sort the rows by time.")
-    longest = float(np.median(np.maximum.reduceat(steps[:BLOCK_CELLS], marks - 1)))  # that is usual
+    # The usual period and longest step are those of the spans without a gap, which may be few.
+    period = float(np.quantile(periods[periods > 0], 0.2))
+    longest = float(np.quantile(np.maximum.reduceat(steps[:BLOCK_CELLS], marks - 1), 0.2))
     unit = unit or _unit(times[0], period, wanted, what)
     bridged = GAP * max(period, 1 / (wanted * unit) if wanted else 0)
     gaps = np.flatnonzero(np.abs(steps) > max(bridged, 2 * longest)) + 1
@@ -148,7 +153,7 @@ def _unit(first: float, period: float, wanted: float | None, what: str) -> float
             return unit
     for unit in SECONDS.values():
         ratio = 1 / (period * unit) / (wanted or USUAL_RATE)
-        if (SLOWEST <= ratio <= FASTEST and period != 1) or ratio == 1:
+        if (SLOWEST <= ratio <= FASTEST and period != 1) or math.isclose(ratio, 1):
             return unit
     if wanted is None:
         return math.nan

@@ -5,15 +5,7 @@ import re
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.recordings.names import (
-    AXES,
-    SECONDS,
-    matches,
-    plain_unit,
-    split_words,
-    unit_in,
-    words_of,
-)
+from deltalab.recordings.names import SECONDS, has_axis, matches, plain_unit, split_words, unit_in
 from deltalab.recordings.sheet import Sheet
 from deltalab.recordings.text import TextSheet
 
@@ -28,6 +20,13 @@ class OtherChannels(Refused):
     """The recording has more or fewer channels than the model."""
 
 
+def other_channels(
+    sheet: Sheet, chosen: list[int], wanted: int, *way_out: str | Setting
+) -> Refused:
+    has = f"The recording has {len(chosen)} channels ({sheet.listed(chosen)})"
+    return OtherChannels(f"{has}, and the model takes {wanted}: choose them with ", *way_out)
+
+
 def names_time(name: str) -> bool:
     words = [] if name == "T" else split_words(name)  # that is a temperature as often
     return any(_TIME.fullmatch(word) or plain_unit(word) in SECONDS for word in words)
@@ -37,25 +36,27 @@ def names_count(name: str) -> bool:
     return any(map(_COUNT.fullmatch, split_words(name)))
 
 
+def _names_a_clock(name: str) -> bool:
+    return names_time(name) or names_count(name)
+
+
 def is_clock(name: str, values: np.ndarray) -> bool:
     """It only ever rises; or it is named as a clock, and nearly always moves the same way."""
     with np.errstate(invalid="ignore"):
         steps = np.diff(values)
     up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    if names_time(name) or names_count(name):
+    if _names_a_clock(name):
         return bool(10 * min(up, down) <= max(up, down))
     return bool(len(values) > 8 and not down and 2 * up > len(steps))
 
 
 def _is_held(values: np.ndarray) -> bool:
     """Whole numbers that stay the same for long, as a label does."""
-    return bool(
-        (values == values.round()).all() and (values[1:] != values[:-1]).sum() < len(values) / 10
-    )
+    return not (values % 1).any() and int(np.count_nonzero(np.diff(values))) < len(values) / 10
 
 
 def _is_label(name: str, values: np.ndarray) -> bool:
-    few = (values == values.round()).all() and len(np.unique(values)) <= min(20, len(values) / 2)
+    few = not (values % 1).any() and len(np.unique(values)) <= min(20, len(values) / 2)
     return any(map(_LABEL.fullmatch, split_words(name))) and bool(few or _is_held(values))
 
 
@@ -67,11 +68,8 @@ def choose_channels(
     if named and sheet.has_names:
         found = [matches(name, {at: sheet.names[at] for at in everything}) for name in named]
         taken = [at for columns in found for at in columns]
-        unmatched = [
-            n
-            for n, own in zip(named, found, strict=True)
-            if len(own) != 1 or taken.count(own[0]) > 1
-        ]
+        clear = [len(own) == 1 and taken.count(own[0]) == 1 for own in found]
+        unmatched = [name for name, is_clear in zip(named, clear, strict=True) if not is_clear]
         if not unmatched:
             return taken
         raise Refused(
@@ -88,21 +86,16 @@ def choose_channels(
     series.pop(label, None)  # type: ignore[arg-type]
     clocks = [at for at in series if is_clock(sheet.names[at], series[at])]
     if clocks == list(series):
-        clocks = [
-            at for at in clocks if names_time(sheet.names[at]) or names_count(sheet.names[at])
-        ]
+        clocks = [at for at in clocks if _names_a_clock(sheet.names[at])]
     labels = [at for at in series if _is_label(sheet.names[at], series[at])]
     chosen = [at for at in series if at not in clocks + labels]
-    held = [at for at in chosen if _is_held(series[at]) and not words_of(sheet.names[at]) & AXES]
+    held = [at for at in chosen if _is_held(series[at]) and not has_axis(sheet.names[at])]
     if len(chosen) != wanted:
         others = [at for at in everything if at not in chosen]
         moving = [at for at in chosen if at not in held]
-        raise OtherChannels(
-            f"The recording has {len(chosen)} channels ({sheet.listed(chosen)}), and the model "
-            f"takes {wanted}: choose them with ",
-            _setting(sheet, moving) if len(moving) == wanted else Setting("columns"),
-            f". Left out as clocks, labels or text: {sheet.listed(others)}." if others else ".",
-        )
+        setting = _setting(sheet, moving) if len(moving) == wanted else Setting("columns")
+        end = f". Left out as clocks, labels or text: {sheet.listed(others)}." if others else "."
+        raise other_channels(sheet, chosen, wanted, setting, end)
     # A label stands at either end, and one that was found leaves no doubt about the rest.
     doubted = [at for at in held if at in (chosen[0], chosen[-1])]
     if doubted and len(held) <= min(2, wanted - 1) and not labels and label is None:
@@ -120,9 +113,8 @@ def _setting(sheet: Sheet, columns: list[int]) -> Setting:
     def usable(name: str) -> bool:
         return bool(name) and "," not in name and sheet.names.count(name) == 1
 
-    return Setting(
-        "columns", [sheet.names[at] if usable(sheet.names[at]) else at for at in columns]
-    )
+    names = sheet.names
+    return Setting("columns", [names[at] if usable(names[at]) else at for at in columns])
 
 
 def _check_order(sheet: Sheet, chosen: list[int]) -> None:

@@ -74,6 +74,10 @@ def words_of(name: str) -> set[str]:
     return found
 
 
+def has_axis(name: str) -> bool:
+    return bool(words_of(name) & AXES)
+
+
 def matches(channel: str, names: dict[int, str]) -> list[int]:
     """The columns with the channel's words, or else with fewer or more of them."""
     wanted, words = words_of(channel), {at: words_of(name) for at, name in names.items()}

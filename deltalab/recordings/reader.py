@@ -19,7 +19,7 @@ from deltalab.model.metadata import SOUND, Metadata
 from deltalab.model.window import stretches_of, with_gaps
 from deltalab.recordings.arrays import json_sheet, npy_sheet, wav_sheet
 from deltalab.recordings.clock import SLOWEST, Clock, read_clock
-from deltalab.recordings.columns import OtherChannels, choose_channels
+from deltalab.recordings.columns import OtherChannels, choose_channels, other_channels
 from deltalab.recordings.names import factor_between
 from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, listed
 from deltalab.recordings.text import text_sheet
@@ -45,13 +45,12 @@ class Recording:
         which = f"columns {taken}, in that order" if len(self.channels) > 1 else f"column {taken}"
         if self.channels != sorted(self.channels):
             which += ", which is not the file's"
-        sound = (
-            ", as sound from -{0:g} to {0:g}".format(*self.factors) if self.sheet.is_sound else ""
-        )
+        if self.sheet.is_sound:
+            which += ", as sound from -{0:g} to {0:g}".format(*self.factors)
         rate = f" Its rate is {self.clock.rate:.5g} Hz." if self.clock.rate else ""
         if self.rate and not rate:
             rate = f" It has no clock, and is taken to be at the model's {self.rate:g} Hz."
-        return " ".join([f"From {self.sheet.name!r}, took {which}{sound}.{rate}", *self.changes()])
+        return " ".join([f"From {self.sheet.name!r}, took {which}.{rate}", *self.changes()])
 
     def changes(self) -> list[str]:
         """A sentence for each way in which the signal differs from the file."""
@@ -79,17 +78,12 @@ class Recording:
         """For each stretch, the file's row that is nearest to each of the signal's."""
         if not self._rates:
             return [each.rows for each in self.clock.stretches]
-        return [
-            each.rows.start
-            + each.positions(*self._rates).round().astype(int).clip(0, len(each.rows) - 1)
-            for each in self.clock.stretches
-        ]
+        places = ((each.rows, each.positions(*self._rates)) for each in self.clock.stretches)
+        return [np.take(rows, at.round().astype(int), mode="clip") for rows, at in places]
 
     def _blocks(self, quantised: bool = False) -> Iterator[np.ndarray]:
-        blocks = self.sheet.whole_blocks(self.channels)
-        blocks = (
-            map(_as_bytes, blocks) if quantised else (_single(b * self.factors) for b in blocks)
-        )
+        written = self.sheet.whole_blocks(self.channels)
+        blocks = (_as_bytes(b) if quantised else _single(b * self.factors) for b in written)
         if not self._rates and self.rows_per_sample == 1:
             yield from blocks
             return
@@ -181,8 +175,8 @@ def _takes_frames_of_sound(model: Model) -> bool:
     """A flat input that a frame size cut up, and whose range lies on both sides of 0."""
     graph = flatfile.read(model.origin.content)
     flat = max(graph.tensors[graph.inputs[0]].shape) == model.window * model.frame_size
-    cut = flat and len(model.origin.input_shape) == 2 and abs(model.input.zero_point) < 64
-    return cut or model.metadata.units == (SOUND,)
+    cut = flat and len(model.origin.input_shape) == 2 and model.window > 1
+    return (cut and abs(model.input.zero_point) < 64) or model.metadata.units == (SOUND,)
 
 
 def recording_of(
@@ -204,16 +198,10 @@ def recording_of(
             "such as the features of a spectrogram: run its front end, and give what that computes."
         )
     label = None if labels is None else sheet.find(labels)
-    chosen = [*map(sheet.find, columns or [])] or choose_channels(
-        sheet, wanted, said.channels, label
-    )
+    chosen = [*map(sheet.find, columns or [])]
+    chosen = chosen or choose_channels(sheet, wanted, said.channels, label)
     if len(chosen) != wanted:
-        raise OtherChannels(
-            f"The recording has {len(chosen)} channels ({sheet.listed(chosen)}), and the model "
-            f"takes {wanted}: choose them with ",
-            Setting("columns"),
-            ".",
-        )
+        raise other_channels(sheet, chosen, wanted, Setting("columns"), ".")
     factors: list[float] = [loudest if sheet.is_sound else 1] * wanted
     for place, (at, unit) in enumerate(zip(chosen, said.units, strict=False)):
         if (factor := factor_between(sheet.unit(at), unit)) is None:
@@ -223,9 +211,8 @@ def recording_of(
             )
         factors[place] *= factor
     rate = said.sample_rate and said.sample_rate * rows
-    clock = read_clock(
-        sheet, [at for at in range(len(sheet.names)) if at not in (*chosen, label)], rate
-    )
+    others = [at for at in range(len(sheet.names)) if at not in (*chosen, label)]
+    clock = read_clock(sheet, others, rate)
     if rate and clock.rate and not SLOWEST <= clock.rate / rate <= 1000:
         each = f" ({said.sample_rate:g} frames of {rows} a second)" if rows > 1 else ""
         raise Refused(

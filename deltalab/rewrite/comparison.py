@@ -27,9 +27,8 @@ class Kept(NamedTuple):
 
     @property
     def is_lost(self) -> bool:
-        return (self.distinct >= FEW and self.share < 0.5) or (
-            self.decisions >= FEW and self.share < 0.25
-        )
+        enough = self.decisions if self.share < 0.25 else self.distinct
+        return self.share < 0.5 and enough >= FEW
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,9 @@ class OutputComparison:
         return found
 
     def about_error(self) -> str:
-        moved = (
-            ", and its mean goes from {:.4g} to {:.4g}".format(*self.means) if self.by_error else ""
-        )
-        return f"{self.name} has an error of {self.error:.1%} of its spread{moved}"
+        said = f"{self.name} has an error of {self.error:.1%} of its spread"
+        moved = ", and its mean goes from {:.4g} to {:.4g}".format(*self.means)
+        return said + moved if self.by_error else said
 
     def __str__(self) -> str:
         said = self.about_error()
@@ -87,9 +85,8 @@ class Comparison:
     @property
     def agreement(self) -> float:
         """That of the worst output. One that is no class counts by its error."""
-        return max(
-            0, min(o.closeness if o.agreement is None else o.agreement for o in self.outputs)
-        )
+        each = (o.closeness if o.agreement is None else o.agreement for o in self.outputs)
+        return max(0, min(each))
 
     @property
     def error(self) -> float:
@@ -121,27 +118,17 @@ def compare_outputs(
 
     `overlap` is the number of those windows that each sample is in.
     """
-    wanted = [
-        each.reshape(len(rows), *o.shape) for each, o in zip(expected, model.outputs, strict=True)
-    ]
     names, accuracy, about, own = checked_classes(model, classes), None, "", model.deciding
     if labels is not None:
-        values = wanted[model.outputs.index(own)].reshape(len(rows), -1)
+        values = expected[model.outputs.index(own)].reshape(len(rows), -1)
         decided = values.argmax(axis=1) if own.size > 1 else (values[:, 0] > own.threshold) * 1
         truth, about, names = truth_of(model, labels, decided, classes)
         accuracy = float(np.mean(decided == truth)), float(np.mean(own.top(rows) == truth))
         about = f"A window counts as its middle sample's label. {about}".strip()
-    found = [
-        _compare(
-            o,
-            f"output {n}" if len(wanted) > 1 else "the output",
-            each,
-            o.real(rows),
-            names if o is own else (),
-            overlap,
-        )
-        for n, (o, each) in enumerate(zip(model.outputs, wanted, strict=True))
-    ]
+    found = []
+    for number, (output, old) in enumerate(zip(model.outputs, expected, strict=True)):
+        name = f"output {number}" if len(expected) > 1 else "the output"
+        found.append(_compare(output, name, old, rows, names if output is own else (), overlap))
     cautions = [
         f"The original always decided the same in {each.name}, so the agreement proves little: "
         "give a recording with every class in it."
@@ -158,11 +145,12 @@ def _compare(
     output: Output,
     name: str,
     old: np.ndarray,
-    new: np.ndarray,
-    names: tuple[str, ...],
+    rows: np.ndarray,
+    names: Sequence[str],
     overlap: float,
 ) -> OutputComparison:
-    old, new = old.astype(float), new.astype(float)
+    new = output.real(rows).astype(float)
+    old = old.reshape(new.shape).astype(float)
     error = np.sqrt(np.mean((new - old) ** 2)) / (old.std() or np.abs(old).max() or 1)
     means, lost = (float(old.mean()), float(new.mean())), _lost(old, new, output)
     could_be_a_logit = output.size == 1 and old.min() < 0 < old.max()
@@ -172,21 +160,16 @@ def _compare(
         before, after = old.argmax(axis=1 + output.axis), new.argmax(axis=1 + output.axis)
         labels = [f"class {n}" for n in range(output.shape[output.axis])]
     else:
-        before, after, labels = (
-            (old > output.threshold) * 1,
-            (new > output.threshold) * 1,
-            ["no", "yes"],
-        )
+        before, after = (old > output.threshold) * 1, (new > output.threshold) * 1
+        labels = ["no", "yes"]
         if 1 < output.size <= 64:  # the yes of each flag is a class
             places = np.arange(1, output.size + 1).reshape(output.shape)
             before, after = before * places, after * places
             labels = ["no", *(f"flag {n}" for n in range(output.size))]
     if len(names) == len(labels):
         labels = [f"class {n} ({each[:40]!r})" for n, each in enumerate(names)]
-    counts, same = (
-        np.bincount(each.ravel(), minlength=len(labels))
-        for each in (before, before[before == after])
-    )
+    counts = np.bincount(before.ravel())
+    same = np.bincount(before[before == after], minlength=len(counts))
     kept = sorted(
         Kept(same[n] / counts[n], labels[n], int(counts[n]), counts[n] / max(1, overlap / 16))
         for n in np.flatnonzero(counts)
@@ -208,20 +191,14 @@ def _lost(old: np.ndarray, new: np.ndarray, output: Output) -> tuple[int, ...]:
     return tuple(np.flatnonzero(lost).tolist())
 
 
-def judged(
-    model: Model,
-    found: Comparison,
-    least: float,
-    accept_loss: bool,
-    cause: Sequence[str | Setting] = (),
-) -> Model:
+def judged(model: Model, found: Comparison, least: float, accept_loss: bool, cause: str) -> Model:
     """The model with its classes' names. If it loses too much, it is refused or must say so."""
     said = replace(model.metadata, classes=found.classes)
     if faults := found.faults(least):
         loss = f"On {found.decisions:,} windows against the original, {'; '.join(faults[:6])}."
         if not accept_loss:
             way_out = " To take it all the same, give ", Setting("accept_loss", True), "."
-            raise Refused(f"The new model differs too much. {loss}", *cause, *way_out)
+            raise Refused(f"The new model differs too much. {loss}{cause}", *way_out)
         said = replace(said, loss=f"{said.loss} This model was made with a loss. {loss}".strip())
     if said == model.metadata:
         return model

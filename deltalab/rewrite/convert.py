@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,20 +13,14 @@ from deltalab.errors import Refused, Setting
 from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.layout import time_in
 from deltalab.model.graph import Model
-from deltalab.model.metadata import Metadata
 from deltalab.recordings.columns import OtherChannels
-from deltalab.recordings.reader import Columns, Recording, open_sheet, quantise
+from deltalab.recordings.reader import Columns, open_sheet, quantise
 from deltalab.rewrite.calibration import alike, windows_in
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes
 
-if TYPE_CHECKING:
-    from deltalab.rewrite.onnx_file import OnnxFile
-    from deltalab.rewrite.tflite_file import TfliteFile
-
 LEAST_AGREEMENT = 0.9
 FEW_TIES = 0.98  # with less agreement, it may be the output's scale that is too coarse
-Layout = tuple[tuple[int, ...], int]  # a shape for the input, and its axis that is time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,27 +93,28 @@ def convert(
         )
     content, stem = read_file(source)
     folder = None if isinstance(source, bytes) else Path(source).parent
-    original = (
-        OnnxFile(content, folder, window) if is_onnx(content) else TfliteFile(content, window)
-    )
-    layouts, said = (
-        _layouts(original, time_axis, frame_size),
-        original.metadata.at_rate(sample_rate),
-    )
-    (shape, axis), opened, said = _fitting(
-        layouts, files, said, columns, labels, frame_size is not None
-    )
+    onnx = is_onnx(content)
+    original = OnnxFile(content, folder, window) if onnx else TfliteFile(content, window)
+    said, framed = original.metadata.at_rate(sample_rate), frame_size is not None
+    axes = original.time_axes() if time_axis is None and not framed else [time_axis]
+    refusals, sheets = [], list(map(open_sheet, files))
+    for shape, axis, _ in (time_in(original.outline, each, frame_size) for each in axes):
+        frame = math.prod(shape) // shape[axis]
+        try:
+            opened, said = alike(sheets, frame, said, columns, labels, framed)
+            break
+        except OtherChannels as why:
+            refusals.append(why)
+    else:
+        ways = Setting("time_axis"), " or, for a flat input, ", Setting("frame_size"), "."
+        raise Refused(*refusals[0].args, " If its samples are of another size, give ", *ways)
     if window not in (None, shape[axis]):
         raise Refused(
             f"The model's window is fixed at {shape[axis]}: leave out ", Setting("window"), "."
         )
     along = f", with time on axis {axis}" if shape == original.shape else ""
-    taken = f"{shape[axis]} samples of {math.prod(shape) // shape[axis]}{along}"
-    notes = [
-        *original.notes,
-        f"The input, {list(original.shape)}, is taken as {taken}.",
-        *map(repr, opened),
-    ]
+    taken = f"The input, {list(original.shape)}, is taken as {shape[axis]} samples of {frame}"
+    notes = [*original.notes, f"{taken}{along}.", *map(repr, opened)]
 
     seen, unseen, truth, overlap = windows_in(opened, shape[axis])
     moved = unseen.reshape(-1, shape[axis], *shape[:axis], *shape[axis + 1 :])
@@ -147,46 +141,10 @@ def convert(
                 "are cut off there: none of them came near winning."
             )
     lost = comparison.faults(LEAST_AGREEMENT) and not accept_loss
-    cause = [found.cause(seen, comparison)] if lost else []
+    cause = found.cause(seen, comparison) if lost else ""
     model = judged(found.model, comparison, LEAST_AGREEMENT, accept_loss, cause)
     if not (allow_clipping or accept_loss):  # an outlier can leave the rest a level or two
         quantise(seen.reshape(-1, model.frame_size), model)
     if model.input.gains:
         notes.append("Each channel has a range of its own, so the file's input is float.")
     return Conversion(model, comparison, len(seen), tuple(notes), original.side_files)
-
-
-def _layouts(
-    original: "OnnxFile | TfliteFile", time_axis: int | None, frame_size: int | None
-) -> list[Layout]:
-    """The likeliest first."""
-    graph = original.outline
-    if time_axis is not None or frame_size is not None:
-        return [time_in(graph, time_axis, frame_size)[:2]]
-    return [time_in(graph, axis, None)[:2] for axis in original.time_axes()]
-
-
-def _fitting(
-    layouts: list[Layout],
-    files: list[Source],
-    said: Metadata,
-    columns: Columns,
-    labels: str | int | None,
-    framed: bool,
-) -> tuple[Layout, list[Recording], Metadata]:
-    """The first layout whose channels the recordings have."""
-    refusals, sheets = [], list(map(open_sheet, files))
-    for shape, axis in layouts:
-        try:
-            frame = math.prod(shape) // shape[axis]
-            return (shape, axis), *alike(sheets, frame, said, columns, labels, framed)
-        except OtherChannels as why:
-            refusals.append(why)
-    raise Refused(
-        *refusals[0].args,
-        " If the model's samples are of another size, give ",
-        Setting("time_axis"),
-        " or, for a flat input, ",
-        Setting("frame_size"),
-        ".",
-    )

@@ -48,9 +48,8 @@ def truth_of(
         return Truth(np.array([known.index(name) for name in names])[which], "", known)
     numbers = {text: n for n in range(count) for text in (f"{n}", f"{n}.0")}
     if {*names} <= {*numbers}:
-        return Truth(
-            np.array([numbers[name] for name in names])[which], "Labels count from 0.", known
-        )
+        own = np.array([numbers[name] for name in names])
+        return Truth(own[which], "Labels count from 0.", known)
     if classes:
         raise Refused(f"The classes must hold all of the recording's labels: {shown}.")
     if len(names) > count + MOST_UNKNOWN:
@@ -65,11 +64,8 @@ def truth_of(
         f"{name[:40]!r} {at if at < count else 'none'}"
         for name, at in zip(names, outputs, strict=True)
     )
-    if (
-        len(names) == count
-        and (matched := together[range(count), outputs]).all()
-        and matched.sum() > 0.7 * len(labels)
-    ):
+    matched = together[range(count), outputs] if len(names) == count else np.zeros(1)
+    if matched.all() and matched.sum() > 0.7 * len(labels):
         known = known or tuple(found[np.argsort(outputs)].tolist())
     return Truth(
         outputs[which],

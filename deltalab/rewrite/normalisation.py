@@ -13,51 +13,37 @@ from deltalab.formats.flatfile import Graph, Operator
 from deltalab.rewrite import litert
 from deltalab.rewrite.floatgraph import FUSED
 
-QUIETEST = (
-    1 / 64
-)  # of the largest value: what stays below it is a few levels, and is raised no more
+QUIETEST = 1 / 64  # of the largest value: what stays below is a few levels, and raised no more
 LEAST_VARIANCE = 0.01  # of values whose largest is 1
 
 
 def steadied(graph: Graph, windows: np.ndarray) -> Graph:
     """Normalisations are known by what they compute on `windows`, however they are written."""
-    out, products = Editor(graph), [op for op in graph.operators if _axes(graph, op)]
-    sums = [
-        op
-        for op in graph.operators
-        if op.kind == "ADD" and any(p.outputs[0] in op.inputs for p in products)
-    ]
-    watched = [at for op in products for at in op.inputs] + [
-        op.outputs[0] for op in products + sums
-    ]
+    out, products = Editor(graph), {op.outputs[0]: op for op in graph.operators if _axes(graph, op)}
+    # Keras multiplies the values as they are, and takes their mean off in the sum that follows.
+    sums = [op for op in graph.operators if op.kind == "ADD" and {*op.inputs} & {*products}]
+    watched = [at for op in [*products.values(), *sums] for at in op.inputs + op.outputs]
     values = litert.values_of(graph, watched, windows) if products else {}
-    found = False
     for op in graph.operators:
-        own = [p for p in products if p is op or (op in sums and p.outputs[0] in op.inputs)]
-        new = _normalised(out, own[0], _axes(graph, own[0]), values, op.outputs[0]) if own else None
-        if new is not None:
-            products.remove(own[0])
-            op, found = (
-                replace(
-                    op,
-                    kind="RESHAPE",
-                    inputs=(new, out.integers(out.shape(new))),
-                    options={},
-                    options_table=None,
-                ),
-                True,
-            )
+        y = op.outputs[0]
+        own = next(
+            (products[at] for at in (op.inputs if op in sums else [y]) if at in products), None
+        )
+        if (
+            own
+            and not op.options.get(FUSED)
+            and (new := _normalised(out, own, _axes(graph, own), values, y))
+        ):
+            del products[own.outputs[0]]
+            op = Operator("RESHAPE", (new, out.integers(out.shape(y))), (y,), name=op.name)
         out.operators.append(op)
-    return replace(graph, tensors=out.tensors, operators=out.operators) if found else graph
+    unchanged = len(out.operators) == len(graph.operators)
+    return graph if unchanged else replace(graph, tensors=out.tensors, operators=out.operators)
 
 
 def _axes(graph: Graph, op: Operator) -> tuple[int, ...]:
     """Those along which a product of two signals spreads one of them."""
-    if (
-        op.kind != "MUL"
-        or op.options.get(FUSED)
-        or any(graph.tensors[at].data is not None for at in op.inputs)
-    ):
+    if op.kind != "MUL" or any(graph.tensors[at].data is not None for at in op.inputs):
         return ()
     small, large = sorted((graph.tensors[at].shape for at in op.inputs), key=np.prod)
     if len(small) != len(large) or large != graph.tensors[op.outputs[0]].shape:
@@ -83,26 +69,20 @@ def _normalised(
         return None
 
     def reduced(kind: str, x: int) -> int:
-        return out.apply(
-            kind, [x, out.integers(axes)], gains.shape, table="ReducerOptions", KeepDims=True
-        )
+        inputs = [x, out.integers(axes)]
+        return out.apply(kind, inputs, gains.shape, table="ReducerOptions", KeepDims=True)
 
     def binary(kind: str, a: int, b: int) -> int:
-        return out.apply(
-            kind,
-            [a, b],
-            np.broadcast_shapes(out.shape(a), out.shape(b)),
-            table=f"{kind.title()}Options",
-        )
+        shape = np.broadcast_shapes(out.shape(a), out.shape(b))
+        return out.apply(kind, [a, b], shape, table=f"{kind.title()}Options")
 
     def at_least(x: int, least: float) -> int:
         return out.apply("MAXIMUM", [x, out.constant([least])])
 
     if np.abs(seen - deviations).max() > 0.01 * seen.std():
         x = binary("SUB", x, reduced("MEAN", x))
-    largest = at_least(
-        reduced("REDUCE_MAX", out.apply("ABS", [x])), QUIETEST * np.abs(deviations).max()
-    )
+    floor = QUIETEST * np.abs(deviations).max()
+    largest = at_least(reduced("REDUCE_MAX", out.apply("ABS", [x])), floor)
     x = binary("MUL", x, binary("DIV", out.constant([1]), largest))
     x = binary("SUB", x, reduced("MEAN", x)) if centred else x
     inverse = out.apply("RSQRT", [at_least(reduced("MEAN", binary("MUL", x, x)), LEAST_VARIANCE)])
@@ -110,8 +90,5 @@ def _normalised(
         x = binary("MUL", x, binary("MUL", inverse, out.constant([gains.mean()])))
     else:
         x = binary("MUL", binary("MUL", x, inverse), out.constant(gains))
-    return (
-        binary("ADD", x, out.constant(shifts))
-        if np.abs(shifts).max() > 0.003 * values[y].std()
-        else x
-    )
+    is_shifted = np.abs(shifts).max() > 0.003 * values[y].std()
+    return binary("ADD", x, out.constant(shifts)) if is_shifted else x

@@ -94,9 +94,8 @@ class OnnxFile:
 
     def _in_plain_form(self) -> Any:
         """A copy in one opset, without functions and with its unrolled recurrences rolled up."""
-        opset = max(
-            (o.version for o in self.proto.opset_import if o.domain in _STANDARD), default=0
-        )
+        versions = [each.version for each in self.proto.opset_import if each.domain in _STANDARD]
+        opset = max(versions, default=0)
         if opset > NEWEST_OPSET:
             raise Refused(f"The file has opset {opset}: export it with {NEWEST_OPSET} or less.")
         _run(self.proto, self.input, np.zeros((1, *self.shape), np.float32), self.outputs)
@@ -192,15 +191,12 @@ class OnnxFile:
         graph, values = self._plain.graph, {self.input: start}
         names = [name for node in graph.node for name in node.output if name]
         known = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
-        known |= zip(
-            names, (x[0] for x in _run(self._plain, self.input, sample, names)), strict=True
-        )
+        found = _run(self._plain, self.input, sample, names)
+        known |= {name: each[0] for name, each in zip(names, found, strict=True)}
         readers = Counter([*kept, *(name for node in self._nodes for name in node.input)])
         for node in self._nodes:
-            name, first = (
-                f"node {(node.name or node.output[0])[:60]!r} ({node.op_type})",
-                len(out.operators),
-            )
+            name = f"node {(node.name or node.output[0])[:60]!r} ({node.op_type})"
+            first = len(out.operators)
             try:
                 results = self._node(out, node, known | values, known)
                 if any(readers[each] for each in node.output[len(results) :] if each):
@@ -230,9 +226,8 @@ class OnnxFile:
         # Whatever the translation did not look at must have its default value.
         schema = onnx.defs.get_schema(node.op_type, self._opset).attributes
         for name, value in attributes.unread():
-            if name not in schema or value != helper.get_attribute_value(
-                schema[name].default_value
-            ):
+            usual = name in schema and helper.get_attribute_value(schema[name].default_value)
+            if name not in schema or value != usual:
                 raise Unsupported(f"its attribute {name} = {str(value)[:60]} is not implemented")
         return made if isinstance(made, list) else [made]
 
@@ -251,7 +246,8 @@ class OnnxFile:
         # A file that rounds to int8 on its way differs by that rounding.
         rounds = any(node.op_type == "QuantizeLinear" for node in self._nodes)
         for at, old in zip(graph.outputs, expected, strict=True):
-            errors, sizes = np.abs(found[at].reshape(old.shape) - old), np.abs(old)
+            new, old = (each.ravel().clip(-1e30, 1e30).astype(float) for each in (found[at], old))
+            errors, sizes = np.abs(new - old), np.abs(old)
             worst = errors.mean() / 20 if rounds else (errors - 1e-3 * sizes).max()
             if not worst <= 5e-3 * sizes.mean():
                 raise Refused(

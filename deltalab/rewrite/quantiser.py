@@ -11,7 +11,7 @@ import numpy as np
 
 from deltalab.errors import Refused
 from deltalab.formats.editor import Editor, Quantised
-from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import cell_of
 from deltalab.lower.ends import last_steps
 from deltalab.lower.moves import MOVES
@@ -51,7 +51,7 @@ def _bytes(values: np.ndarray, own: Quantised) -> np.ndarray:
 
 
 def quantised(graph: Graph, windows: np.ndarray, only_top: bool = False) -> Graph:
-    """With `only_top`, the outputs are scores, of which those far below the top do not matter."""
+    """With `only_top`, the first output is scores, of which only those near the top matter."""
     return _Quantiser(graph, windows, only_top).run()
 
 
@@ -83,19 +83,13 @@ class _Quantiser(Editor):
         return [at for at, each in tensors.items() if each.data is None and not each.variable]
 
     def _calibrate(self, windows: np.ndarray) -> None:
-        watched = [
-            *{
-                *self.graph.outputs,
-                *self.graph.inputs,
-                *(at for op in self.steps for at in self._signals(op)),
-            }
-        ]
+        read = (at for op in self.steps for at in self._signals(op))
+        watched = [*{*self.graph.outputs, *self.graph.inputs, *read}]
         inputs = windows.reshape(-1, *self.shape(self.graph.inputs[0]))
         scored = {*self.graph.outputs, *(op.inputs[0] for op in self.steps if op.kind in _DEPTHS)}
         found = np.zeros((len(inputs), len(watched), 3))
-        for row, values in zip(
-            found, litert.each_run(litert.showing(self.graph, watched), inputs), strict=True
-        ):
+        runs = litert.each_run(litert.showing(self.graph, watched), inputs)
+        for row, values in zip(found, runs, strict=True):
             for own, at, each in zip(row, watched, values, strict=True):
                 own[:2] = each.min(), each.max()
                 if at in scored:
@@ -127,10 +121,10 @@ class _Quantiser(Editor):
             elif op.kind in _SELECTING:
                 for each in filter(self.ranges.__contains__, op.outputs):
                     self._demand(x, *self.ranges[each])
+            elif op.kind in _DEPTHS:
+                self._demand(x, *self._near_the_top(x, op.kind))
             else:
-                self._demand(
-                    x, *(self._near_the_top(x, op.kind) if op.kind in _DEPTHS else self.seen[x])
-                )
+                self._demand(x, *self.seen[x])
 
     def _where_it_varies(self, function: Function, x: int, y: int) -> Range:
         grid = np.linspace(*self.seen[x], 4096)
@@ -147,7 +141,7 @@ class _Quantiser(Editor):
             if op.outputs[0] in self.functions:
                 op = self._function(op, self.functions[op.outputs[0]])
             elif op.kind in FLOAT_ONLY:
-                raise Refused(f"{op.name} ({op.kind}) has no int8 form with these operands.")
+                raise Refused(f"The {op.name} has no int8 form with these operands: change it.")
             elif op.kind in (*_SELECTING, "AVERAGE_POOL_2D"):
                 op = self._selecting(op)
             elif op.kind in WEIGHTED:
@@ -160,9 +154,7 @@ class _Quantiser(Editor):
         return replace(self.graph, tensors=self.tensors, operators=self.operators)
 
     def _set(self, at: int, own: Quantised) -> None:
-        self.tensors[at] = Tensor(
-            self.shape(at), "int8", np.array([own[0]], np.float32), np.array([own[1]])
-        )
+        self.tensors[at] = self.tensors[self.tensor(self.shape(at), own)]
 
     def _in(self, at: int, own: Quantised | None = None) -> int:
         """An operand in int8, with the quantisation `own` if that is given."""
@@ -200,20 +192,12 @@ class _Quantiser(Editor):
             self._set(y, self.quantised(x))
             return Operator("RESHAPE", (x, self.integers(self.shape(y))), (y,), name=op.name)
         self._set(y, own)
-        return Operator(
-            "LOOKUP", (x, self.tensor([256], own, data=_bytes(values, own))), (y,), name=op.name
-        )
+        table = self.tensor([256], own, data=_bytes(values, own))
+        return Operator("LOOKUP", (x, table), (y,), name=op.name)
 
     def _selecting(self, op: Operator) -> Operator:
         signals = self._signals(op)
-        joins = len(signals) > 1 or op.kind in (
-            "CONCATENATION",
-            "PACK",
-            "MAXIMUM",
-            "MINIMUM",
-            "PADV2",
-            "SELECT_V2",
-        )
+        joins = sum(self.tensors[at].type in ("int8", "float32") for at in op.inputs) > 1
         own = spanning(*self.ranges[op.outputs[0]]) if joins else self.quantised(signals[0])
         for at in op.outputs:
             self._set(at, own)
@@ -223,11 +207,8 @@ class _Quantiser(Editor):
         """Weights with a scale for each place on `axis`, their bias, and their largest sum."""
         weights, scale = np.asarray(self.tensors[at].data, float), self.quantised(x)[0]
         rows = np.moveaxis(weights, axis or 0, 0).reshape(weights.shape[axis or 0], -1)
-        bias = (
-            np.zeros(len(rows))
-            if bias_at < 0
-            else np.ravel(np.asarray(self.tensors[bias_at].data, float))
-        )
+        given = self.tensors[bias_at].data if bias_at >= 0 else None
+        bias = np.zeros(len(rows)) if given is None else given.ravel().astype(float)
         # Weights that are tiny beside their bias take a coarser scale, so that the bias fits.
         scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.abs(bias) / scale / 2**24)
         scales = np.maximum(scales, scales.max() / 2**20 or 1)
@@ -245,17 +226,14 @@ class _Quantiser(Editor):
         )
 
     def _weighted(self, op: Operator) -> Operator:
-        before = op.inputs[:3] if op.kind == "TRANSPOSE_CONV" else op.inputs[:2]
-        x, bias = op.inputs[len(before) // 3 * 2], (*op.inputs, -1)[len(before)]
+        count = 3 if op.kind == "TRANSPOSE_CONV" else 2  # of the inputs before the bias
+        inputs, x = [*op.inputs, -1][: count + 1], op.inputs[2 if count == 3 else 0]
         if self._signals(op) != [x]:
-            raise Refused(
-                f"The weights of {op.name} ({op.kind}) depend on the signal: change that layer."
-            )
-        weights, bias, most = self._matrix(
-            op.inputs[1], bias, x, 3 if op.kind.startswith("DEPTH") else 0
-        )
+            raise Refused(f"The weights of {op.name} depend on the signal: change that layer.")
+        axis = 3 if op.kind == "DEPTHWISE_CONV_2D" else 0
+        inputs[1], inputs[count], most = self._matrix(inputs[1], inputs[count], x, axis)
         self._set(op.outputs[0], spanning(*self.ranges[op.outputs[0]], most / 2**20))
-        return replace(op, inputs=(before[0], weights, *before[2:], bias))
+        return replace(op, inputs=tuple(inputs))
 
     def _recurrence(self, op: Operator) -> Operator:
         y, inputs = op.outputs[0], list(op.inputs)
@@ -263,16 +241,13 @@ class _Quantiser(Editor):
         if op.kind == "WHILE":
             dense = next(each for each in self.operators if each.outputs == op.inputs[1:2])
             self.operators.remove(dense)
-            return replace(
-                in_integers(cell_of(self.graph, op), self.tensors, dense, y), name=op.name
-            )
+            loop = in_integers(cell_of(self.graph, op), self.tensors, dense, y)
+            return replace(loop, name=op.name)
         if min(inputs[1:9] + inputs[12:16]) < 0:
             raise Refused(f"{op.name} is an LSTM with coupled gates: use a plain one.")
-        for gate in range(4):
-            inputs[1 + gate], inputs[12 + gate], _ = self._matrix(
-                inputs[1 + gate], inputs[12 + gate], inputs[0], None
-            )
-            inputs[5 + gate] = self._matrix(inputs[5 + gate], -1, y, None)[0]
+        for own, bias, back in ((1 + gate, 12 + gate, 5 + gate) for gate in range(4)):
+            inputs[own], inputs[bias], _ = self._matrix(inputs[own], inputs[bias], inputs[0], None)
+            inputs[back] = self._matrix(inputs[back], -1, y, None)[0]
         cell = 2**-11 if 0 < op.options.get("CellClip", 0) <= 16 else 2**-9
         inputs[18] = self.tensor(self.shape(inputs[18]), self.quantised(y), variable=True)
         inputs[19] = self.tensor(self.shape(inputs[19]), (cell, 0), "int16", variable=True)
@@ -293,11 +268,8 @@ class _Quantiser(Editor):
         own = _FIXED.get(op.kind) or spanning(low, high, least)
         if op.kind == "MEAN" and high - low < scales[0] / 100:  # 0 in float, but not in int8
             own = scales[0] / 8, 0
-        if (
-            op.kind == "SUB"
-            and self.shape(inputs[1]) != self.shape(y)
-            and 0.5 < own[0] / scales[0] < 1.15
-        ):
+        centres = op.kind == "SUB" and self.shape(inputs[1]) != self.shape(y)
+        if centres and 0.5 < own[0] / scales[0] < 1.15:
             own = scales[0], own[1]  # taking a mean off then rounds nothing again
         self._set(y, own)
         return replace(op, inputs=inputs)

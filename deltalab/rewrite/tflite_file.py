@@ -51,23 +51,19 @@ class TfliteFile:
     def translate(
         self, shape: tuple[int, ...], axis: int, windows: np.ndarray, inputs: np.ndarray
     ) -> Graph:
-        named = [
-            replace(op, name=f"operator {n} ({op.kind})")
-            for n, op in enumerate(self.outline.operators)
-        ]
+        steps = enumerate(self.outline.operators)
+        named = [replace(op, name=f"operator {n} ({op.kind})") for n, op in steps]
         graph = with_own_loops(replace(self.outline, operators=named))
         varying = set(graph.inputs)
         for op in graph.operators:
             if op.kind != "SHAPE" and varying.intersection(op.inputs):
                 varying.update(op.outputs)
-        values = litert.values_of(
-            graph, [at for op in graph.operators for at in op.outputs], inputs[:1]
-        )
-        shapes = {at: limits.check_shape(each.shape[1:]) for at, each in values.items()}
-        graph = with_fixed_shapes(
-            graph, shapes, {at: v[0] for at, v in values.items() if at not in varying}
-        )
-        return time_first(_without_division(graph), shape, axis)
+        results = [at for op in graph.operators for at in op.outputs]
+        values = {at: each[0] for at, each in litert.values_of(graph, results, inputs[:1]).items()}
+        shapes = {at: limits.check_shape(each.shape) for at, each in values.items()}
+        constants = {at: each for at, each in values.items() if at not in varying}
+        graph = _without_division(with_fixed_shapes(graph, shapes, constants))
+        return time_first(graph, shape, axis)
 
 
 def _in_float(graph: Graph) -> Graph:
