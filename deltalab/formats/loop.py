@@ -16,6 +16,7 @@ from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
 
 # Each kind of step, and its gates: input, forget, cell, output; or update, reset, candidate.
 GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
+_KINDS = "ADD CONCATENATION CONV_2D GATHER LESS LOGISTIC MUL QUANTIZE SLICE SUB TANH".split()  # noqa: SIM905
 SUM_SCALE, FRACTION_SCALE = 2.0**-10, 2.0**-15
 
 
@@ -182,6 +183,9 @@ def cell_of(graph: Graph, op: Operator) -> Cell | None:
     if len(op.inputs) != 5 or len(op.outputs) != 5 or len(op.bodies) != 2:
         return None
     body, matrices = op.bodies[1], []
+    steps = [each for own in op.bodies for each in own.operators]
+    if not all(each.kind in _KINDS and not each.bodies for each in steps):
+        return None
     for conv in (each for each in body.operators if each.kind == "CONV_2D"):
         weights, bias = (body.tensors[at] for at in conv.inputs[1:])
         rows = np.asarray(weights.data).reshape(weights.shape[0], -1)

@@ -68,8 +68,10 @@ class Walk:
 
     def _view(self, at: int) -> np.ndarray:
         tensor = self.graph.tensors[at]
-        if at in self.views or tensor.data is None:
+        if at in self.views:
             return self.views[at]
+        if tensor.data is None:
+            raise ValueError("it reads a variable, or an input that is left out")
         if tensor.type == "float32":
             raise ValueError("it has a float constant")
         return constant(tensor.data) if tensor.type == "int8" else tensor.data.astype(np.int64)

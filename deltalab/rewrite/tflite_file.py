@@ -58,6 +58,8 @@ class TfliteFile:
         for op in graph.operators:
             if op.kind != "SHAPE" and varying.intersection(op.inputs):
                 varying.update(op.outputs)
+        if not varying.issuperset(graph.outputs):
+            raise Refused("An output of the model does not depend on its input: export it again.")
         results = [at for op in graph.operators for at in op.outputs]
         values = {at: each[0] for at, each in litert.values_of(graph, results, inputs[:1]).items()}
         shapes = {at: limits.check_shape(each.shape) for at, each in values.items()}
