@@ -101,7 +101,7 @@ def test_only_the_loop_that_deltalab_writes_is_taken():
 
 
 CARRIED = {
-    "stacked": [b.conv(4, 3, stride=2), b.gru(5), b.recurrent("lstm", 4)],
+    "stacked": [b.conv(4, 3, stride=2), b.activation("tanh"), b.gru(5), b.recurrent("lstm", 4)],
     "causal": [b.conv(8, 3, padding="causal"), b.conv(8, 3, 1, 2, "causal"), b.lstm(4)],
     "same": [b.conv(8, 5, padding="same"), b.conv(8, 3, padding="same"), b.gru(4), b.gru(3)],
     "pooled": [

@@ -82,9 +82,10 @@ class Stream:
         if isinstance(layer.op, Recurrence):
             self._recur(run, layer.op)
             return
-        is_streamed = run.layer in self.plan.streamed
-        starts = [self.first_real(read.source) if is_streamed else 0 for read in layer.reads]
-        taps = [self.taps(read, columns, at) for read, at in zip(layer.reads, starts, strict=True)]
+        taps = []
+        for read in layer.reads:
+            pads_stream = read.pad > 0 and run.layer in self.plan.streamed
+            taps.append(self.taps(read, columns, self.first_real(read.source) if pads_stream else 0))
         self.write(run.layer, columns, layer.op.apply(taps, columns)[0])
 
     def _recur(self, run: Run, op: Recurrence) -> None:
