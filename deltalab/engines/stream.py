@@ -85,7 +85,9 @@ class Stream:
         taps = []
         for read in layer.reads:
             pads_stream = read.pad > 0 and run.layer in self.plan.streamed
-            taps.append(self.taps(read, columns, self.first_real(read.source) if pads_stream else 0))
+            taps.append(
+                self.taps(read, columns, self.first_real(read.source) if pads_stream else 0)
+            )
         self.write(run.layer, columns, layer.op.apply(taps, columns)[0])
 
     def _recur(self, run: Run, op: Recurrence) -> None:

@@ -20,25 +20,24 @@ def gather_taps(read: Read, source: np.ndarray, columns: np.ndarray) -> np.ndarr
     return np.where(inside[..., None], source[:, at * inside], fill)
 
 
-def run_layer(layer: Layer, earlier: list[np.ndarray]) -> np.ndarray:
+def run_layer(layer: Layer, earlier: list[np.ndarray], rows: slice = slice(None)) -> np.ndarray:
     """One layer's int8 [windows, columns, features], from the tensors of the layers before it."""
     columns = np.arange(layer.columns)
-    taps = [gather_taps(read, earlier[read.source], columns) for read in layer.reads]
+    taps = [gather_taps(read, earlier[read.source][rows], columns) for read in layer.reads]
     values = layer.op.apply(taps, columns).astype(np.int8)
-    return np.broadcast_to(values, (len(earlier[0]), layer.columns, layer.features))
+    return np.broadcast_to(values, (len(earlier[0][rows]), layer.columns, layer.features))
 
 
 def run_layers(model: Model, windows: np.ndarray) -> list[np.ndarray]:
     """Every layer's tensor for int8 [windows, samples, frame size]."""
-    at_once = max(1, CHUNK_WORK // work_of(model))
-    if len(windows) > at_once:
-        chunks = [
-            run_layers(model, windows[i : i + at_once]) for i in range(0, len(windows), at_once)
-        ]
-        return [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
     tensors = [windows]
     for layer in model.layers[1:]:
-        tensors.append(run_layer(layer, tensors))
+        macs = 0 if layer.op.recurrent_state else layer.op.macs  # it holds one step at a time
+        taps = sum(read.kernel * model.layers[read.source].features for read in layer.reads)
+        step = max(1, CHUNK_WORK // (layer.columns * (macs + taps + 20 * layer.features)))
+        starts = range(0, len(windows) or 1, step)
+        parts = [run_layer(layer, tensors, slice(at, at + step)) for at in starts]
+        tensors.append(np.concatenate(parts))
     return tensors
 
 

@@ -15,7 +15,7 @@ from deltalab.lower.tables import rounded
 from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
 from deltalab.model.metadata import Metadata
-from deltalab.model.window import CHUNK_WORK, run_layers, work_of
+from deltalab.model.window import CHUNK_WORK, run_layers
 from deltalab.rewrite import litert
 from deltalab.rewrite.channels import with_input_ranges
 from deltalab.rewrite.comparison import Comparison
@@ -49,7 +49,7 @@ class Attempt:
 
     def run(self, windows: np.ndarray) -> np.ndarray:
         """A row of output bytes for each window of real values."""
-        step = max(1, CHUNK_WORK // work_of(self.model))
+        step = max(1, CHUNK_WORK // sum(x.columns * x.features for x in self.model.layers))
         parts = (self.bytes_of(windows[at : at + step]) for at in range(0, len(windows), step))
         return np.concatenate(
             [run_layers(self.model, part)[-1].reshape(len(part), -1) for part in parts]

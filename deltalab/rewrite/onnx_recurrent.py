@@ -74,7 +74,7 @@ RECURRENT = dict.fromkeys(_ACTIVATIONS, _recurrent)
 
 
 def roll_up(graph: Any) -> None:
-    """Make one RNN node of each chain of steps h = f(h @ R + b + (x @ W + a)[t]) from h = 0."""
+    """Make one RNN node of each chain of steps h = f(h @ R + b + (x @ W + a)[t])."""
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     makers = {name: node for node in graph.node for name in node.output}
 
@@ -109,22 +109,25 @@ def roll_up(graph: Any) -> None:
                 if start != -1 or end >= -len(chain) or rest != [0, -1]:
                     continue
             x, weights, bias = linear(sums)
-            previous, recurrent, offsets = zip(*map(linear, feedbacks[1:]), strict=True)
-            first = constants[feedbacks[0]] if feedbacks[0] else 0
+            folded = feedbacks[0] not in makers  # the first state's product is a constant
+            previous, recurrent, offsets = zip(*map(linear, feedbacks[folded:]), strict=True)
+            state: Any = previous[0]
+            if folded:
+                product = np.ravel(constants[feedbacks[0]] if feedbacks[0] else 0) - offsets[0]
+                state = np.linalg.lstsq(recurrent[0], product)[0].reshape(1, 1, -1)
             if (
-                list(previous) != names[:-1]
+                list(previous[not folded :]) != names[:-1]
                 or list(bounds) != [[t, t + 1, 0] for t in range(len(chain))]
                 or len({node.op_type for node in nodes}) > 1
                 or np.ptp(recurrent, axis=0).any()
-                or (np.array(offsets) != np.ravel(first)).any()
+                or np.ptp(offsets, axis=0).any()
             ):
                 continue
-            _write_rnn(
-                graph, nodes, x, backward, weights, recurrent[0], np.append(bias, offsets[0])
-            )
+            matrices = weights[None], recurrent[0][None], np.append(bias, offsets[0])[None]
+            _write_rnn(graph, nodes, backward, [x, *matrices, "", state])
 
 
-def _write_rnn(graph: Any, steps: Any, x: str, backward: bool, *weights: np.ndarray) -> None:
+def _write_rnn(graph: Any, steps: Any, backward: bool, operands: list[Any]) -> None:
     """Each step now takes its row of the node's output. What computed it is no longer needed."""
     name, names = f"{steps[0].output[0]}_rolled", [node.output[0] for node in steps]
 
@@ -137,8 +140,11 @@ def _write_rnn(graph: Any, steps: Any, x: str, backward: bool, *weights: np.ndar
         inputs = [f"{name}_rows", constant(output, indices)]
         node.CopyFrom(helper.make_node("Gather", inputs, [output]))
 
-    inputs = [x, *(constant(at, each[None]) for at, each in enumerate(weights))]
-    options: dict[str, Any] = {"hidden_size": len(weights[0]), "activations": [steps[0].op_type]}
+    inputs = [x if isinstance(x, str) else constant(at, x) for at, x in enumerate(operands)]
+    options: dict[str, Any] = {
+        "hidden_size": operands[1].shape[1],
+        "activations": [steps[0].op_type],
+    }
     options["direction"] = "reverse" if backward else "forward"
     rnn = helper.make_node("RNN", inputs, [name], **options)
     rows = helper.make_node("Gather", [name, constant("only", 0)], [f"{name}_rows"], axis=1)

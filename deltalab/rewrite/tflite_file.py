@@ -25,6 +25,11 @@ class TfliteFile:
         self.content, self.notes = unpack(content, "float", lambda model: not is_int8(model))
         whole = flatfile.read(self.content)
         graph = core_of(whole)[0]
+        needed = set(graph.outputs)  # a recurrent layer's dropout leaves counters that none reads
+        for op in reversed(graph.operators):
+            needed.update(op.inputs if needed.intersection(op.outputs) else ())
+        live = [op for op in graph.operators if needed.intersection(op.outputs)]
+        graph = replace(graph, operators=live)
         screen_operators(graph, FLOAT_ONLY)
         if {t.type for t in graph.tensors if t.data is None} & {"int8", "uint8", "int16"}:
             raise Refused(
