@@ -116,7 +116,8 @@ def test_models_that_gain_nothing_are_told_why():
 @pytest.mark.parametrize(("name", "gain"), [("watch_same", 5), ("watch_tcn", 8)])
 def test_the_shipped_models_get_cheap_and_decide_alike(name, gain):
     labels = np.loadtxt(WORKOUT, str, delimiter=",", skiprows=1, usecols=6)
-    found = dl.unpad(dl.shipped(name), dl.workout(dl.shipped(name)), labels)
+    found = dl.unpad(dl.shipped(name), dl.workout(), labels, accept_loss=name == "watch_tcn")
+    assert ("'ABD') keeps 43% of its 46" in found.model.metadata.loss) == (name == "watch_tcn")
     assert (
         gain * found.costs[1].cycles < found.costs[0].cycles and found.comparison.agreement > 0.97
     )

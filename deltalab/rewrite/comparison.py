@@ -23,12 +23,10 @@ class Kept(NamedTuple):
     share: float  # of the original's decisions for a class, which the new model makes too
     name: str
     decisions: int
-    distinct: float  # of those, a sixteenth of a window apart: closer ones are all but the same
 
     @property
     def is_lost(self) -> bool:
-        enough = self.decisions if self.share < 0.25 else self.distinct
-        return self.share < 0.5 and enough >= FEW
+        return self.share < 0.5 and self.decisions >= FEW
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ def compare_outputs(
     found = []
     for number, (output, old) in enumerate(zip(model.outputs, expected, strict=True)):
         name = f"output {number}" if len(expected) > 1 else "the output"
-        found.append(_compare(output, name, old, rows, names if output is own else (), overlap))
+        found.append(_compare(output, name, old, rows, names if output is own else ()))
     cautions = [
         f"The original always decided the same in {each.name}, so the agreement proves little: "
         "give a recording with every class in it."
@@ -147,7 +145,6 @@ def _compare(
     old: np.ndarray,
     rows: np.ndarray,
     names: Sequence[str],
-    overlap: float,
 ) -> OutputComparison:
     new = output.real(rows).astype(float)
     old = old.reshape(new.shape).astype(float)
@@ -171,8 +168,7 @@ def _compare(
     counts = np.bincount(before.ravel())
     same = np.bincount(before[before == after], minlength=len(counts))
     kept = sorted(
-        Kept(same[n] / counts[n], labels[n], int(counts[n]), counts[n] / max(1, overlap / 16))
-        for n in np.flatnonzero(counts)
+        Kept(same[n] / counts[n], labels[n], int(counts[n])) for n in np.flatnonzero(counts)
     )
     # Outputs that are no probabilities, and of which one is always the largest, may be values.
     by_error = output.kind == "values" or (len(kept) == 1 and np.abs(old).max() > 1)
