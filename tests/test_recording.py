@@ -305,6 +305,9 @@ CLOCKS = {
     "uptime": lambda t: 1_700_000_000 + round(1e6 * t),
     "n,time (ms)": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
     "date": lambda t: f"2026-01-0{1 + (t >= 4)}T{time_of_day(86396 + t)}Z",
+    "time (min)": lambda t: t / 60,
+    "n,ticks": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
+    "unpadded milliseconds": lambda t: f"12:00:{int(t):02}:{round(t * 1000) % 1000}",
     "whole seconds": lambda t: int(t + 0.7),
     "in bursts (ms)": lambda t: 100 * int(t * 10) + round(t * 1000) % 100 / 50,
 }
@@ -455,3 +458,16 @@ def test_short_bouts_are_no_bursts():
     recording = open_recording(log("t,x,y,z", clock, motion(SECONDS)[:, :3]), MODEL)
     assert [each.rows.start for each in recording.clock.stretches] == list(range(0, 400, 45))
     assert recording.clock.rate == pytest.approx(50)
+
+
+def test_units_as_excel_and_papers_write_them():
+    header = "t (µs),ax (m/s²),ay (m/s²),az (m/s²),gx (°/s),gy (°/s),gz (°/s)"
+    text = log(header, 1e6 * SECONDS, motion(SECONDS) * np.repeat([9.80665, 57.29578], 3))
+    assert_is_the_motion(text.decode().encode("cp1252"))
+    assert_is_the_motion(text.decode().replace("/s²", " s⁻²").replace("/s", " s⁻¹").encode())
+
+
+def test_two_sensors_whose_axes_have_the_same_names_are_in_order():
+    header = "t,x (g),y (g),z (g),x (rad/s),y (rad/s),z (rad/s)"
+    plain = replace(WATCH, metadata=Metadata())
+    assert np.array_equal(dl.read_recording(log(header, SECONDS, motion(SECONDS)), plain), MOTION)

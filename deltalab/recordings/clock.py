@@ -17,6 +17,7 @@ SAME_RATE = 0.01  # rates this close count as one
 GAP = 3.5  # periods; a shorter step is bridged
 USUAL_RATE = 50  # Hz, to tell a clock's unit by if the model has no rate
 SLOWEST, FASTEST = 1 / 8, 20  # beside the model's rate; no two units 1,000 apart both fit
+_LONG = {"min": 60, "h": 3600}  # never guessed, and no sign of a clock in a name
 _SPAN = 32  # steps over which jitter evens out
 
 
@@ -65,7 +66,7 @@ def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
     clocks = [at for at in series if is_clock(sheet.names[at], series[at]) and np.ptp(series[at])]
     counts = [at for at in clocks if _counts(sheet, at, series[at])]
     timed = [at for at in clocks if at not in counts and _tells_time(sheet, at, series[at])]
-    timed.sort(key=lambda at: _stated_unit(sheet, at) is None)
+    timed.sort(key=lambda at: (not _stated_unit(sheet, at), not names_time(sheet.names[at])))
     if isinstance(sheet, TextSheet) and not (timed and _stated_unit(sheet, timed[0])):
         dates = sheet.dates(others, or_stamps=not timed)
         if dates is not None:
@@ -87,7 +88,7 @@ def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
 
 def _stated_unit(sheet: Sheet, at: int) -> float | None:
     units = map(plain_unit, [sheet.unit(at), *split_words(sheet.names[at])])
-    return next((SECONDS[unit] for unit in units if unit in SECONDS), None)
+    return next((SECONDS[unit] for unit in units if unit in SECONDS), _LONG.get(sheet.unit(at)))
 
 
 def _counts(sheet: Sheet, at: int, values: np.ndarray) -> bool:
@@ -159,8 +160,8 @@ def _unit(first: float, period: float, wanted: float | None, what: str) -> float
         return math.nan
     raise Refused(
         f"{what} rises by {period:.3g} for each sample, and its unit is ambiguous for a model of "
-        f"{wanted:g} Hz: put the unit in its name, as in 'time (ms)', or call it 'index' if it "
-        "only counts."
+        f"{wanted:g} Hz: put s, ms, us or ns in its name, as in 'time (ms)', or call it 'index' "
+        "if it only counts."
     )
 
 

@@ -1,6 +1,9 @@
 """Which of a recording's columns are channels, and which are clocks and labels."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from deltalab.recordings.names import SECONDS, has_axis, matches, plain_unit, sp
 from deltalab.recordings.sheet import Sheet
 from deltalab.recordings.text import TextSheet
 
-_TIME = re.compile(r"t|ts|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock")
+_TIME = re.compile(r"t|ts|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|zeit.*")
 _COUNT = re.compile(r"index|idx|sample|seq|sequence|count|counter|packet|frame|row|unnamed")
 _LABEL = re.compile(
     r"(label|class|activity|gesture|exercise|target|category|subject|user|participant)s?(id)?|id"
@@ -120,7 +123,9 @@ def _setting(sheet: Sheet, columns: list[int]) -> Setting:
 def _check_order(sheet: Sheet, chosen: list[int]) -> None:
     """Names that differ only in x, y and z are one sensor's axes, usually taken in that order."""
     names = {at: unit_in(sheet.names[at])[0].casefold() for at in chosen}
-    sensors = {at: re.sub("[xyz]", "*", names[at]) for at in chosen}
+    # A name that comes again, as in x (g) and x (deg/s), is the next sensor's.
+    seen: defaultdict[str, Iterator[int]] = defaultdict(count)
+    sensors = {at: (re.sub("[xyz]", "*", names[at]), next(seen[names[at]])) for at in chosen}
     usual = sorted(chosen, key=names.__getitem__)
     axes = {own: iter([at for at in usual if sensors[at] == own]) for own in {*sensors.values()}}
     if (ordered := [next(axes[sensors[at]]) for at in chosen]) != chosen:

@@ -14,7 +14,7 @@ _QUANTITIES: list[dict[str, float]] = [
 _SPELLINGS = {
     "m/s2": r"m/?s(ec)?(-?2|/s)|mps2",
     "rad/s": r"rad(ian)?s?(/s|s-1|/sec)|radps|rads",
-    "deg/s": r"(°|º|\ufffd|deg(ree)?s?)/s(ec)?|dps",  # the third is a degree sign in Latin-1
+    "deg/s": r"(°|º|deg(ree)?s?)(/s(ec)?|s-1)|dps",
     "s": r"sec(ond)?s?",
     "ms": r"msec|milli(second)?s",
     "us": r"usec|micro(second)?s",
@@ -36,7 +36,7 @@ def _standard(word: str, forms: dict[str, str]) -> str:
 
 
 def plain_unit(unit: str) -> str:
-    letters = str.maketrans("µμ²_", "uu2/", " ^*")
+    letters = str.maketrans("µμ²_−", "uu2/-", " ^*")
     return _standard(unit.lower().translate(letters), _SPELLINGS)
 
 

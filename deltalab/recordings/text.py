@@ -1,5 +1,6 @@
 """Tables of numbers in text files, as people, spreadsheets and serial monitors save them."""
 
+import codecs
 import csv
 import io
 import math
@@ -32,6 +33,8 @@ _TIME_OF_DAY = re.compile(
     r"(.*?)(?:(\d\d?):(?=\d\d:)|(?=\d\d:\d\d\.))(\d\d):(\d\d)(?:[.,:](\d+))? ?([AP]M)?", re.I
 )
 _KEY = re.compile(r"([^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
+# Excel's plain CSV writes the signs in °/s, m/s² and µs as single bytes.
+codecs.register_error("latin", lambda e: (chr(e.object[e.start]), e.start + 1))  # type: ignore
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +123,8 @@ def _seconds(cells: Iterable[tuple[int, str]]) -> Iterator[float]:
         if not (found := _TIME_OF_DAY.match(cell)):
             raise Refused(f"Row {line} of the recording has no time: fill it in, or remove it.")
         date, hours, minutes, seconds, fraction, half = found.groups("0")
+        if cell[found.start(5) - 1] == ":":  # a count of milliseconds, as in 12:00:01:20
+            fraction = fraction.zfill(3)
         days, today = days + (date != today), date
         hour = int(hours) if half == "0" else int(hours) % 12 + (12 if half.upper() == "PM" else 0)
         yield ((days * 24 + hour) * 60 + int(minutes)) * 60 + float(f"{seconds}.{fraction}")
@@ -134,7 +139,7 @@ def _number(cell: str) -> float:
 
 def _lines(opened: Callable[[], BinaryIO], with_lead: bool = False) -> Iterator[str]:
     """Each line without what a logger puts before its values."""
-    with io.TextIOWrapper(opened(), encoding="utf-8-sig", errors="replace") as file:
+    with io.TextIOWrapper(opened(), encoding="utf-8-sig", errors="latin") as file:
         while text := "".join(file.readlines(2**16)):
             text = text.removesuffix("\n").replace("−", "-")
             text = text if with_lead else _LEAD.sub("\n", "\n" + text)[1:]
