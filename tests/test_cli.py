@@ -190,3 +190,12 @@ def test_a_narrow_encoding_and_a_full_disk():
     with open("/dev/full", "w") as full:
         done = subprocess.run([*command, "--json"], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 2 and done.stderr.count(b"\n") == 1 and b"No space" in done.stderr
+
+
+def test_bench_takes_strides_that_a_carried_state_allows(capsys):
+    assert main(["bench", "watch_gru", "--carry-state"]) == 0
+    assert [row.split()[1] for row in capsys.readouterr().out.splitlines()[-3:]] == [
+        "4",
+        "8",
+        "128",
+    ]

@@ -13,6 +13,7 @@ from deltalab.cores import TARGETS
 from deltalab.cores.devices import DEFAULT_DEVICE
 from deltalab.emulate.toolchain import COMPILERS
 from deltalab.measurement.case import Case, in_parallel
+from deltalab.plan.carry import period_of
 from deltalab.typed import number, size
 
 
@@ -76,6 +77,11 @@ def _export(a: Arguments) -> int:
     return 0
 
 
+def _usual_strides(model: dl.Model) -> list[int]:
+    step = period_of(model)  # a carried state allows only its multiples
+    return sorted({-(-stride // step) * step for stride in (1, 8, model.window)})
+
+
 def _bench(a: Arguments) -> int:
     def cmsis(model: dl.Model) -> dl.Baseline | None:
         if a.library or a.include:
@@ -98,7 +104,7 @@ def _bench(a: Arguments) -> int:
     cases = [
         Case(model, stride, a.ram_budget, compiler=a.compiler, core=a.core)
         for model in models
-        for stride in a.stride or (1, 8, model.window)
+        for stride in a.stride or _usual_strides(model)
     ]
     rows = in_parallel(row, cases, progress=True)
     headers = "model", "stride", "parity", "cycles", "per MAC", "worst push", "RAM B", "flash B"
