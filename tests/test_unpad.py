@@ -135,6 +135,9 @@ def test_labels_by_number_by_class_or_by_matching():
     ways = [(names, None), (numbers, None), (lower, lower[::750].tolist()), (lower, None)]
     found = [dl.unpad(model, signal, *way).comparison for way in ways]
     assert len({each.accuracy for each in found}) == 1 and "flatter" in found[-1].about_labels
+    swapped = np.where(names == "PEN", "ABD", np.where(names == "ABD", "rest", names))
+    own = dl.unpad(model, signal, swapped).comparison
+    assert "no class for 'rest'" in own.about_labels and max(own.accuracy) < 5 / 7
     with pytest.raises(dl.Refused, match="5111 labels"):
         dl.unpad(model, signal, np.arange(5250))
 

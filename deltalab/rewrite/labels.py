@@ -44,8 +44,11 @@ def truth_of(
     shown = listed([repr(name[:40]) for name in names])
     if "" in names:
         raise Refused("A sample of the recording has no label: fill it in.")
-    if {*names} <= {*known}:
-        return Truth(np.array([known.index(name) for name in names])[which], "", known)
+    others = listed([repr(name[:40]) for name in names if name not in known])
+    if not others or (not classes and any(n in known and not n.isdecimal() for n in names)):
+        own = np.array([known.index(name) if name in known else count for name in names])
+        about = others and f"The model has no class for {others}, so those count as wrong."
+        return Truth(own[which], about, known)
     numbers = {text: n for n in range(count) for text in (f"{n}", f"{n}.0")}
     if {*names} <= {*numbers}:
         own = np.array([numbers[name] for name in names])
