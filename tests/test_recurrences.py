@@ -67,6 +67,20 @@ def test_sums_that_saturate_are_exact(kind):
     assert_parity(dl.check_parity(dl.make_plan(model, 20)))
 
 
+@pytest.mark.parametrize(("bits", "clip"), [(15, 0), (14, 10), (12, 1.5), (9, 0), (3, 10)])
+@pytest.mark.parametrize("units", [6, 5])
+def test_a_fused_lstm_is_exact_for_any_scale_and_clip_of_its_cell(units, bits, clip):
+    graph = flatfile.read(wild([b.lstm(units)], window=40).origin.content)
+    scale = np.array([2.0**-bits], np.float32)
+    tensors = [replace(t, scales=scale) if t.type == "int16" else t for t in graph.tensors]
+    operators = [
+        replace(op, options=op.options | {"CellClip": clip}) if "CellClip" in op.options else op
+        for op in graph.operators
+    ]
+    model = dl.load(flatfile.write(replace(graph, tensors=tensors, operators=operators)), 1)
+    assert_parity(dl.check_parity(dl.make_plan(model, 10), quick=True))
+
+
 def test_flash_does_not_grow_with_the_window():
     both = b.concatenate(b.gru(8), b.recurrent("gru", 8, backward=True))
     models = [b.build([both, b.gru(8), b.crop(-1)], window) for window in (16, 256)]

@@ -46,7 +46,7 @@ def _scaled(size: int, index: str) -> tuple[int, str]:
 
 
 class LayerWriter:
-    """Writes one layer's functions. It is the Site at which the layer's kernel is called."""
+    """Writes one layer's functions. It is the CallSite at which the layer's kernel is called."""
 
     def __init__(self, plan: Plan, index: int, constants: Constants) -> None:
         self.plan, self.index, self.constants, self.kernels = plan, index, constants, plan.kernels
@@ -103,7 +103,7 @@ class LayerWriter:
         body.append(address(stores[-1]))
         if len(stores) == 1 and stores[0].ring.slots == 1:
             body.insert(0, "(void)i;")
-        plural = "s" * (self.layer.columns > 1)
+        plural = "s" if self.layer.columns > 1 else ""
         about = f"{self.name}: {self.layer.columns} column{plural} of {self.layer.features} bytes"
         return text.function(about, f"DL_INLINE int8_t *{self.name}_at({self.state}, int i)", body)
 
@@ -141,7 +141,8 @@ class LayerWriter:
             return [f"const int8_t *taps[1] = {{{self.tap(read)}}};"]
         fill = [f"taps[j] = {self.tap(read, 'j')};"]
         loop = text.block(f"for (int j = 0; j < {read.kernel}; j++)", fill)
-        return [f"const int8_t *taps[{read.kernel}];", *["DL_UNROLL"] * (read.kernel <= 8), *loop]
+        loop = ["DL_UNROLL", *loop] if read.kernel <= 8 else loop
+        return [f"const int8_t *taps[{read.kernel}];", *loop]
 
     def each_column(self, body: list[str]) -> list[str]:
         return ["DL_ROLLED", *text.block(text.EACH_COLUMN, body)]
@@ -161,7 +162,7 @@ class LayerWriter:
         ring, totals = self.plan.folds[self.index].totals, self.plan.fold_kernel(self.index).totals
         kind = f"int{8 * totals.item_bytes}_t"
         at = _scaled(totals.length, slot(self.name, ring, "ahead", ring.slots - 1))
-        body = ["(void)ahead;"] * (ring.slots == 1)
+        body = ["(void)ahead;"] if ring.slots == 1 else []
         body.append(f"return {text.linear((1, f's->{self.name}_totals'), at)};")
         signature = f"DL_INLINE {kind} *{self.name}_totals({self.state}, int ahead)"
         return text.function("The totals of this window, or of a later one.", signature, body)

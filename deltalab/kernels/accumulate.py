@@ -7,8 +7,15 @@ import numpy as np
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel, tap_reach
-from deltalab.kernels.filter import Ending
-from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Array, FoldKernel, Site, Workspace, by_isa
+from deltalab.kernels.filter import OutputMode
+from deltalab.kernels.kernel import (
+    SECOND_AXIS_BYTES,
+    Array,
+    CallSite,
+    FoldKernel,
+    Workspace,
+    by_isa,
+)
 from deltalab.model.ops import Across, Conv
 
 DEPTH = 256  # a call multiplies about this many bytes
@@ -23,8 +30,8 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
         return self.op
 
     @property
-    def ending(self) -> Ending | None:
-        return Ending.TOTALS if self.tuned else None
+    def mode(self) -> OutputMode | None:
+        return OutputMode.TOTALS if self.tuned else None
 
     @cached_property
     def columns_per_call(self) -> int:
@@ -56,7 +63,7 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
             calls * products + self.widen_cycles(isa, columns) + columns * by_isa(isa, 16, 16, 40)
         )
 
-    def take(self, site: Site, source: str, tap: str, sign: int) -> list[str]:
+    def take(self, site: CallSite, source: str, tap: str, sign: int) -> list[str]:
         most, about = self.columns_per_call, self.filter(site)
         widen = f"dl_accumulate_column({about}, s->patch, {tap}, j, {source}_at(s, i + j));"
         body = [
@@ -67,8 +74,8 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
         ]
         return text.block(f"for (int i = first; i < end; i += {most})", body)
 
-    def clear(self, site: Site, totals: str) -> list[str]:
+    def clear(self, site: CallSite, totals: str) -> list[str]:
         return [f"dl_fill({totals}, 0, {4 * self.outputs});"]
 
-    def finish(self, site: Site, totals: str, out: str) -> list[str]:
+    def finish(self, site: CallSite, totals: str, out: str) -> list[str]:
         return [f"dl_accumulate_finish({self.filter(site)}, {totals}, {out});"]

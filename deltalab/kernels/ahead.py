@@ -2,8 +2,8 @@
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.filter import Ending
-from deltalab.kernels.kernel import Array, Site
+from deltalab.kernels.filter import OutputMode
+from deltalab.kernels.kernel import Array, CallSite
 from deltalab.kernels.slide import SlideKernel
 
 LEAST_WEIGHTS = 2000  # edges need slide.S as well, and a small layer is not worth the code of both
@@ -35,15 +35,15 @@ class AheadKernel(SlideKernel):
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         assert self.steady
-        if isa is not Isa.DSP or self.ending is None or first != self.steady.column:
+        if isa is not Isa.DSP or self.mode is None or first != self.steady.column:
             return super().cycles(isa, first, end)
         taps, pairs = self.read.kernel, self.op.inputs // 2
         rounds = -(-pairs // self.steps) - (-pairs // self.resume_steps)
-        two_groups = pairs * (14 * taps + 6) + 6 * rounds + 95 + 8 * self.ending.cycles
+        two_groups = pairs * (14 * taps + 6) + 6 * rounds + 95 + 8 * self.mode.cycles
         calls = 125 + self.widen_cycles(isa, taps) + self.addressing(isa, 1)
         return calls + self.outputs // 8 * two_groups + super().cycles(isa, first + 1, end)
 
-    def column(self, site: Site) -> list[str]:
+    def column(self, site: CallSite) -> list[str]:
         assert self.steady
         own = self._steady_column(site)
         if not self.beside_edges:
@@ -51,7 +51,7 @@ class AheadKernel(SlideKernel):
         steady = text.block(f"if (i == {self.steady.column})", [*own, "continue;"])
         return [*steady, *super().column(site)]
 
-    def _steady_column(self, site: Site) -> list[str]:
+    def _steady_column(self, site: CallSite) -> list[str]:
         about, read = self.filter(site), self.read
         entry = text.linear((2, "j"), (2 * self.beside_edges, ""))
         widen = f"dl_widen({about}, s->patch + {entry}, {site.tap(read, 'j')}, {self.op.inputs});"
@@ -63,9 +63,9 @@ class AheadKernel(SlideKernel):
             f"dl_ahead_column({about}, {self.weights}, s->patch, {sizes}, {state}, {site.out});",
         ]
 
-    def routines(self, site: Site, ending: Ending) -> text.Fields:
+    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         taps, routine, spare = self.read.kernel, site.constants.routine, self.beside_edges
-        return (super().routines(site, ending) if self.beside_edges else {}) | {
-            "full": routine(["ahead.S"], "ahead", taps, self.steps, ending, spare),
-            "rest": routine(["ahead.S"], "resume", taps, self.resume_steps, ending, spare),
+        return (super().routines(site, mode) if self.beside_edges else {}) | {
+            "full": routine(["ahead.S"], "ahead", taps, self.steps, mode, spare),
+            "rest": routine(["ahead.S"], "resume", taps, self.resume_steps, mode, spare),
         }

@@ -7,8 +7,8 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.conv import PairKernel
 from deltalab.kernels.dot import loop_cycles
-from deltalab.kernels.filter import Ending
-from deltalab.kernels.kernel import Site, Workspace, by_isa
+from deltalab.kernels.filter import OutputMode
+from deltalab.kernels.kernel import CallSite, Workspace, by_isa
 from deltalab.model.ops import Across, Conv
 
 ENTRIES = 192  # that a band along the second axis may have, however short its patches
@@ -78,8 +78,8 @@ class BandKernel(PairKernel):
             + slices * 5
             + bands * by_isa(isa, 80, 40, 60)
         )
-        if isa is Isa.DSP and self.ending is not None:
-            products = loop_cycles(self.depth, 30, 4) + 20 + 8 * self.ending.cycles
+        if isa is Isa.DSP and self.mode is not None:
+            products = loop_cycles(self.depth, 30, 4) + 20 + 8 * self.mode.cycles
             column += self.outputs // 4 * (-(-count // 2) * products + 15 * bands)
         else:
             column += count * (
@@ -87,7 +87,7 @@ class BandKernel(PairKernel):
             )
         return (end - first) * column + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         about, read, most = self.filter(site), self.read, self.positions
         if not self.is_line:
             across = f"static const dl_across across = {text.across(self.op.across)};"
@@ -97,7 +97,7 @@ class BandKernel(PairKernel):
         widen = f"dl_widen({about}, {entry}, {site.tap(read, 'j')}, {self.tap_size});"
         patch = f"dl_entry({about}, s->patch, (at - start) * {self.spacing})"
         multiply = [
-            f"columns = dl_columns({about}, stop - at);",
+            f"columns = dl_columns({about}, stop - at, {self._is_spelled});",
             f"const dl_span span = {self._span(site, about)};",
             "int i = at;",
             f"int8_t *const out = {site.out};",
@@ -115,11 +115,11 @@ class BandKernel(PairKernel):
         ]
         return text.block(f"for (int start = first; start < end; start += {most})", body)
 
-    def pair_spacing(self, site: Site) -> int:
+    def pair_spacing(self, site: CallSite) -> int:
         return self.spacing
 
-    def routines(self, site: Site, ending: Ending) -> text.Fields:
+    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         if self.is_line:
-            return super().routines(site, ending)
-        traits = 2 * self.spacing, -(-self.conv.weights[0].size // 2), self.outputs, ending
+            return super().routines(site, mode)
+        traits = 2 * self.spacing, -(-self.conv.weights[0].size // 2), self.outputs, mode
         return {"full": site.constants.routine(["band.S"], "band", *traits)}

@@ -79,4 +79,4 @@ class Constants:
 
 
 def _padding_name(fill: int) -> str:
-    return f"padding_of_{'minus_' * (fill < 0)}{abs(fill)}"
+    return f"padding_of_{fill}".replace("-", "minus_")

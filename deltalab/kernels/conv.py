@@ -8,8 +8,8 @@ import numpy as np
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.dot import DotKernel, loop_cycles
-from deltalab.kernels.filter import Ending
-from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Site, Workspace, by_isa
+from deltalab.kernels.filter import OutputMode
+from deltalab.kernels.kernel import SECOND_AXIS_BYTES, CallSite, Workspace, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Across, Conv, Weighted
 
@@ -79,7 +79,7 @@ class ConvKernel(DotKernel[Weighted]):
 
     def _mean_taps(self, isa: Isa, first: int, end: int) -> float:
         """Those that a column multiplies. Two columns in a pair both take all that either needs."""
-        if self.op.input_zero != -128 and (isa is not Isa.DSP or self.ending is None):
+        if self.op.input_zero != -128 and (isa is not Isa.DSP or self.mode is None):
             return self.read.kernel
         taps = self._real_taps[first:end].tolist()
         pairs_columns = self.columns_per_call == 2 and self.op.across.out_width in (1, 3, 5, 7)
@@ -111,7 +111,7 @@ class ConvKernel(DotKernel[Weighted]):
         """GCC warns of the array of taps if it unrolls a loop over a span of them."""
         return (0, math.inf) if self.skips and not self.is_line else super().spelling(columns)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         """`columns` from `at` on are gathered, and then multiplied together."""
         about, read = self.filter(site), self.read
         if self.is_line:
@@ -135,7 +135,7 @@ class ConvKernel(DotKernel[Weighted]):
             ),
         ]
         body = [
-            f"columns = dl_columns({about}, end - at);",
+            f"columns = dl_columns({about}, end - at, {self._is_spelled});",
             f"const dl_span span = {self._span(site, about)};",
             "int8_t *outs[2] = {NULL, NULL};",
             *setup,
@@ -143,12 +143,16 @@ class ConvKernel(DotKernel[Weighted]):
             "DL_ROLLED",
             "do {",
             *text.indented(column),
-            f"}} while (dl_one_less({about}, &k));",
+            f"}} while (dl_one_less({about}, &k, {self._is_spelled}));",
             call,
         ]
         return text.block("for (int at = first, columns; at < end; at += columns)", body)
 
-    def _span(self, site: Site, about: str) -> str:
+    @property
+    def _is_spelled(self) -> str:
+        return f"DL_KNOWN(end - first) && end - first <= {self.columns_at_once}"
+
+    def _span(self, site: CallSite, about: str) -> str:
         read = self.read
         if not (site.pads(read) and self.skips):
             return f"{{0, {read.kernel}}}"
@@ -163,7 +167,7 @@ class PairKernel(ConvKernel):
     lanes, most_straight_steps = 4, 7
 
     def applies(self) -> bool:
-        if not super().applies() or self.ending is None or self.conv.wide:
+        if not super().applies() or self.mode is None or self.conv.wide:
             return False
         return self.conv.groups == 1 and self.outputs >= 4 and self.depth <= MAX_PAIRED_DEPTH
 
@@ -173,23 +177,23 @@ class PairKernel(ConvKernel):
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         singly = super().cycles(isa, first, end)
-        if isa is not Isa.DSP or self.ending is None:
+        if isa is not Isa.DSP or self.mode is None:
             return singly + 1
         width = self.op.across.out_width
         pairs = (end - first) * width // 2 if width < 8 else (end - first) * (width // 2)
         taps = self._mean_taps(isa, first, end)
         depth = taps * self.tap_size
         products = 15 * -(-depth // 2) - 10 if self.straight else loop_cycles(depth, 30, 7)
-        together = products + 46 + 8 * self.ending.cycles
+        together = products + 46 + 8 * self.mode.cycles
         saved = self.outputs // 4 * (2 * self._group_cycles(4, depth) - together) + 25
         return singly - pairs * saved + 10
 
-    def pair_spacing(self, site: Site) -> int:
+    def pair_spacing(self, site: CallSite) -> int:
         """Entries from the first patch to the second. Layers that agree on it share a routine."""
         return max(each.depth for each in site.kernels.values() if type(each) is PairKernel)
 
-    def routines(self, site: Site, ending: Ending) -> text.Fields:
+    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         spacing = self.pair_spacing(site)
         halves = max(2, -(-self.conv.weights[0].size // 2)) if self.straight else 0
-        pair = site.constants.routine(["dot.S"], "pair", 2 * spacing, ending, self.offset, halves)
-        return super().routines(site, ending) | {"pair": pair, "pair_spacing": spacing}
+        pair = site.constants.routine(["dot.S"], "pair", 2 * spacing, mode, self.offset, halves)
+        return super().routines(site, mode) | {"pair": pair, "pair_spacing": spacing}

@@ -9,14 +9,14 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import CArray
 from deltalab.kernels.filter import (
-    Ending,
     Form,
+    OutputMode,
     channel_table,
     define_filter,
     rows_of,
     word_table,
 )
-from deltalab.kernels.kernel import SECOND_AXIS_BYTES, Kernel, Site, by_isa
+from deltalab.kernels.kernel import SECOND_AXIS_BYTES, CallSite, Kernel, by_isa
 from deltalab.model.ops import Across, Depthwise, Op, Weighted
 
 
@@ -29,10 +29,10 @@ class DepthwiseKernel(Kernel[Weighted]):
         return self.op.weights[0].size
 
     @cached_property
-    def ending(self) -> Ending | None:
+    def mode(self) -> OutputMode | None:
         """The routine takes four channels at once, and has immediate operands."""
         fits = self.op.inputs >= 4 and self.op.multiplier < 256 and self.pixels < 2**14
-        return rows_of(self.op).ending if self.tuned and fits else None
+        return rows_of(self.op).mode if self.tuned and fits else None
 
     @property
     def stack_bytes(self) -> int:
@@ -41,8 +41,8 @@ class DepthwiseKernel(Kernel[Weighted]):
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         op, pixels = self.op, self.pixels
-        if isa is Isa.DSP and self.ending is not None:
-            group = 21 * (pixels // 2) + 13 * (pixels % 2) + 23 + 4 * self.ending.cycles
+        if isa is Isa.DSP and self.mode is not None:
+            group = 21 * (pixels // 2) + 13 * (pixels % 2) + 23 + 4 * self.mode.cycles
             calls = 1 + bool(op.inputs % 4)
             position = op.multiplier * (40.0 * calls + -(-op.inputs // 4) * group)
         else:
@@ -50,17 +50,17 @@ class DepthwiseKernel(Kernel[Weighted]):
         position += pixels * by_isa(isa, 6, 6, 14) * (op.across != Across())
         return (end - first) * op.across.out_width * position + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         return site.each_column([*site.taps(self.layer.reads[0]), *self.column(site)])
 
-    def column(self, site: Site) -> list[str]:
+    def column(self, site: CallSite) -> list[str]:
         op, rows = self.op, rows_of(self.op)
         more: text.Fields = {}
         if op.across.pads:
             more["padding"] = site.constants.padding(op.input_zero, op.inputs)
         weights = CArray("int8_t", tuple(text.numbers(rows.weights)))
         portable = Form(weights, channel_table(rows, op.input_zero), {})
-        dsp = None if self.ending is None else self.dsp_form(site, self.ending)
+        dsp = None if self.mode is None else self.dsp_form(site, self.mode)
         about = define_filter(site.constants, f"{self.layer.name}_filter", op, portable, dsp, more)
         if op.across == Across():
             return [f"dl_depthwise_position({about}, taps, {site.out});"]
@@ -69,7 +69,7 @@ class DepthwiseKernel(Kernel[Weighted]):
             f"dl_depthwise({about}, taps, pixels, {site.out});",
         ]
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
+    def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         op, rows = self.op, rows_of(self.op)
         bias, factors, paired = rows.bias_for(op.input_zero), rows.factors, self.pixels // 2 * 2
         # The last group overlaps the one before, if the channels do not fill it.
@@ -79,6 +79,6 @@ class DepthwiseKernel(Kernel[Weighted]):
             taps = rows.weights[own].T.astype(np.int8)
             interleaved = taps[:paired].reshape(-1, 2, 2, 2).swapaxes(1, 2)
             parts += [bias[own], interleaved, taps[paired:], factors[own]]
-        traits = self.pixels, op.multiplier, ending
+        traits = self.pixels, op.multiplier, mode
         routine = site.constants.routine(["depthwise.S"], "depthwise", *traits)
         return Form(word_table(parts), None, {"lanes": 4, "full": routine})

@@ -10,8 +10,8 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import THUMB1, THUMB2, CArray
 from deltalab.kernels.filter import (
-    Ending,
     Form,
+    OutputMode,
     Rows,
     channel_table,
     define_filter,
@@ -19,7 +19,7 @@ from deltalab.kernels.filter import (
     sum_bounds,
     word_table,
 )
-from deltalab.kernels.kernel import Array, Kernel, OwnOp, Site, by_isa
+from deltalab.kernels.kernel import Array, CallSite, Kernel, OwnOp, by_isa
 from deltalab.model.ops import Conv
 
 
@@ -39,8 +39,8 @@ class DotKernel(Kernel[OwnOp]):
         return rows_of(self.conv)
 
     @property
-    def ending(self) -> Ending | None:
-        return self.rows.ending if self.tuned else None
+    def mode(self) -> OutputMode | None:
+        return self.rows.mode if self.tuned else None
 
     @cached_property
     def reach(self) -> np.ndarray:
@@ -81,18 +81,19 @@ class DotKernel(Kernel[OwnOp]):
 
     @property
     def state(self) -> list[Array]:
-        return [Array(f"{self.layer.name}_in_ram", 4, self.weight_bytes // 4)] * self.resident
+        words = self.weight_bytes // 4
+        return [Array(f"{self.layer.name}_in_ram", 4, words)] if self.resident else []
 
     def start(self) -> list[str]:
         name = self.layer.name
         copy = f"dl_copy((int8_t *)s->{name}_in_ram, (const int8_t *){name}_filter.weights, "
-        return [f"{copy}{self.conv.groups} * {name}_filter.weight_bytes);"] * self.resident
+        return [f"{copy}{self.conv.groups} * {name}_filter.weight_bytes);"] if self.resident else []
 
     # Cycles
 
     def widen_cycles(self, isa: Isa, taps: float) -> float:
         size = self.tap_size
-        if isa is Isa.DSP and self.ending is not None:
+        if isa is Isa.DSP and self.mode is not None:
             return taps * (
                 3 + 1.35 * (size - size % 4) + 3.6 * (size % 4) + 1.2 * size * self.offset
             )
@@ -101,11 +102,11 @@ class DotKernel(Kernel[OwnOp]):
 
     def dot_cycles(self, isa: Isa, depth: float) -> float:
         """One group's products at one position, and their outputs."""
-        if isa is not Isa.DSP or self.ending is None:
+        if isa is not Isa.DSP or self.mode is None:
             fours, ones = divmod(self.outputs, 4)
             four = by_isa(isa, 35, 62, 54) + depth * by_isa(isa, 14, 10.75, 14.9)
             one = 25 + depth * by_isa(isa, 5.2, 6.8, 10)
-            output = 8 if self.ending is Ending.TOTALS else by_isa(isa, 24, 29, 33)
+            output = 8 if self.mode is OutputMode.TOTALS else by_isa(isa, 24, 29, 33)
             once = by_isa(isa, 0, 15 * ones, 70 + 3.3 * depth + 30 * ones)
             return once + fours * four + ones * one + self.outputs * output
         full, rest = divmod(self.outputs, self.lanes)
@@ -113,20 +114,20 @@ class DotKernel(Kernel[OwnOp]):
         return cycles + (self._group_cycles(rest, depth) + 48 if rest else 0)
 
     def _group_cycles(self, channels: int, depth: float) -> float:
-        assert self.ending is not None
+        assert self.mode is not None
         step = (0, 8, 11, 16, 19, 25, 28, 37, 37)[channels]
         straight = self.straight * (self.columns_per_call == 1)
         return (
             (straight * step - 2 if straight else loop_cycles(depth, step))
             + 20
-            + channels * (4.7 + self.ending.cycles)
+            + channels * (4.7 + self.mode.cycles)
         )
 
     # Constants
 
-    def filter(self, site: Site) -> str:
+    def filter(self, site: CallSite) -> str:
         """The address of the layer's dl_filter."""
-        dsp = None if self.ending is None else self.dsp_form(site, self.ending)
+        dsp = None if self.mode is None else self.dsp_form(site, self.mode)
         name = f"{self.layer.name}_filter"
         portable, thumb = self._portable_form(), self._thumb_routines(site)
         return define_filter(site.constants, name, self.conv, portable, dsp, {}, thumb)
@@ -147,23 +148,21 @@ class DotKernel(Kernel[OwnOp]):
         channels = channel_table(self.rows, self.conv.input_zero + 128)
         return Form(weights, channels, {"weight_bytes": len(groups[0])})
 
-    def _thumb_routines(self, site: Site) -> dict[str, text.Fields]:
+    def _thumb_routines(self, site: CallSite) -> dict[str, text.Fields]:
         if not self.tuned or self.outputs < 4:
             return {}
         routine, out = site.constants.routine, self.conv.output
         found: dict[str, text.Fields] = {
             THUMB2: {"four": routine(["dot_m3.S"], "four", path=THUMB2)}
         }
-        if self.ending is Ending.TOTALS:
-            found[THUMB1] = {
-                "rows": routine(["dot_m0.S"], "rows", self.ending, 0, 0, 0, path=THUMB1)
-            }
-        elif self.ending is not None and self.rows.reach.max() < 2**30:
+        if self.mode is OutputMode.TOTALS:
+            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.mode, 0, 0, 0, path=THUMB1)}
+        elif self.mode is not None and self.rows.reach.max() < 2**30:
             ends = (out.zero_point - out.low) % 256, out.high - out.low, out.low % 256
-            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.ending, *ends, path=THUMB1)}
+            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.mode, *ends, path=THUMB1)}
         return found
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
+    def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows = self.rows
         ordered = in_patch_order(rows.weights, self.tap_size)
         weights, channels = [], []
@@ -172,17 +171,17 @@ class DotKernel(Kernel[OwnOp]):
                 own = slice(first, min(first + self.lanes, group + self.outputs))
                 weights.append(_packed(ordered[own], self.offset))
                 channels += [starting_sums(rows.bias[own], self.offset), rows.factors[own]]
-        table = channel_table(rows, 0) if ending is Ending.TOTALS else word_table(channels)
+        table = channel_table(rows, 0) if mode is OutputMode.TOTALS else word_table(channels)
         fields: text.Fields = {"lanes": self.lanes, "offset": int(self.offset)}
         fields["straight"] = self.straight
         fields["weight_bytes"] = self.weight_bytes // self.conv.groups
         fields["channel_bytes"] = 4 * sum(part.size for part in channels) // self.conv.groups
-        return Form(word_table(weights), table, fields | self.routines(site, ending))
+        return Form(word_table(weights), table, fields | self.routines(site, mode))
 
-    def routines(self, site: Site, ending: Ending) -> text.Fields:
+    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         full, rest = divmod(self.outputs, self.lanes)
         straight = self.straight if self.columns_per_call == 1 else 0
-        traits = ending, 16 if self.conv.wide else 8, self.offset, straight
+        traits = mode, 16 if self.conv.wide else 8, self.offset, straight
         return {
             field: site.constants.routine(["dot.S"], "dot", count, *traits)
             for field, count in (("full", self.lanes if full else 0), ("rest", rest))

@@ -8,7 +8,7 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import Kernel, Site, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Add, Binary, Chain, Extremum, Mul, Prelu, Table
 
@@ -32,7 +32,7 @@ class TableKernel(Kernel[Table]):
         each = self.layer.features * by_isa(isa, 4, 4, 9)
         return (end - first) * each + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         layer = self.layer
         table = site.constants.array("int8_t", f"{layer.name}_table", text.numbers(self.op.values))
         call = f"dl_table({table}, in, {site.out}, {layer.features});"
@@ -51,7 +51,7 @@ class BinaryKernel(Kernel[Binary]):
         each -= by_isa(isa, 1, 3, 6) * (len(self.steps) - 1)
         return (end - first) * self.layer.features * each + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         layer, arguments = self.layer, []
         for op, name in zip(self.steps, [layer.name, f"{layer.name}_then"], strict=False):
             arguments.append(site.constants.struct("dl_binary", name, _fields(op)))

@@ -13,7 +13,7 @@ from deltalab.model.fixedpoint import Scale
 from deltalab.model.ops import Weighted
 
 
-class Ending(IntEnum):
+class OutputMode(IntEnum):
     """What a DSP routine does with its sums, as firmware/kernels/macros.S numbers them."""
 
     RECTIFIED = 0
@@ -36,7 +36,7 @@ class Rows:
     multiplier: np.ndarray
     shift: np.ndarray
     reach: np.ndarray  # the largest that each accumulator can be, of either sign
-    ending: Ending | None  # None if no DSP routine can requantise them
+    mode: OutputMode | None  # None if no DSP routine can requantise them
 
     def bias_for(self, offset: int) -> np.ndarray:
         """The bias for inputs that lie `offset` above their real value."""
@@ -46,7 +46,7 @@ class Rows:
     def factors(self) -> np.ndarray:
         """Each channel's multiplier and divisor, as macros.S takes them."""
         right, left = np.maximum(-self.shift, 0), np.maximum(self.shift, 0)
-        divisor = left - (1 << (32 - right - (self.ending is Ending.AMPLIFIED)))
+        divisor = left - (1 << (32 - right - (self.mode is OutputMode.AMPLIFIED)))
         return np.stack([2 * self.multiplier, divisor], axis=1)
 
 
@@ -67,17 +67,19 @@ def rows_of(op: Weighted) -> Rows:
     dead, its_bias = output(least) == output(most), 4 * (output(least) - output.zero_point)
     reach = np.where(dead, np.abs(its_bias), np.maximum(-least, most))
     shift = np.where(dead, -1, shift)
-    ending: Ending | None = Ending.SIGNED if output.low < output.zero_point else Ending.RECTIFIED
+    mode: OutputMode | None = (
+        OutputMode.SIGNED if output.low < output.zero_point else OutputMode.RECTIFIED
+    )
     if (shift >= 0).any():
         fits = (reach << np.maximum(shift, 0) < 2**30).all() and shift.min() > -24
-        ending = Ending.AMPLIFIED if fits else None
+        mode = OutputMode.AMPLIFIED if fits else None
     return Rows(
         np.where(dead[:, None], 0, weights),
         np.where(dead, its_bias, bias),
         np.where(dead, 2**30, multiplier),
         shift,
         reach,
-        ending,
+        mode,
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import Kernel, Site, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Gather
 
@@ -24,7 +24,7 @@ class GatherKernel(Kernel[Gather]):
         each = pieces * by_isa(isa, 16, 16, 26) + self.layer.features * by_isa(isa, 1, 1, 6)
         return (end - first) * float(each)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         body, start = [f"int8_t *out = {site.out};"], 0
         sizes = [source.features for source in self.sources] + [len(self.op.constants)]
         for number, (read, size) in enumerate(zip([*self.layer.reads, None], sizes, strict=True)):
@@ -37,11 +37,13 @@ class GatherKernel(Kernel[Gather]):
                 body += self._copy_from_table(site, read, pieces, number)
         return site.each_column(body)
 
-    def _constants(self, site: Site) -> str:
+    def _constants(self, site: CallSite) -> str:
         items = text.numbers(self.op.constants)
         return site.constants.array("int8_t", f"{self.layer.name}_constants", items)
 
-    def _copy(self, site: Site, read: Read | None, tap: int, begin: int, to: int, size: int) -> str:
+    def _copy(
+        self, site: CallSite, read: Read | None, tap: int, begin: int, to: int, size: int
+    ) -> str:
         if read:
             source = site.tap(replace(read, kernel=1, pad=read.pad - tap * read.dilation))
         else:
@@ -51,7 +53,7 @@ class GatherKernel(Kernel[Gather]):
         return f"dl_copy({ends[0]}, {ends[1]}, {size});"
 
     def _copy_from_table(
-        self, site: Site, read: Read | None, pieces: list[list[tuple[int, ...]]], number: int
+        self, site: CallSite, read: Read | None, pieces: list[list[tuple[int, ...]]], number: int
     ) -> list[str]:
         source = (
             site.tap(read, "(int)p->tap" if read.kernel > 1 else "")

@@ -39,7 +39,7 @@ class Steady(NamedTuple):
     beside_edges: bool
 
 
-class Site(Protocol):
+class CallSite(Protocol):
     """The C around a call, which computes column `i` of a layer."""
 
     constants: Constants
@@ -131,7 +131,7 @@ class Kernel(Generic[OwnOp]):
         """C that sets up its state, once that has been zeroed."""
         return []
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         """The C that computes a run of columns. Its constants go to `site.constants`."""
         raise NotImplementedError
 
@@ -166,16 +166,16 @@ class FoldKernel(Kernel[OwnOp]):
     def clear_cycles(self, isa: Isa) -> float:
         return self.totals.length * self.totals.item_bytes * by_isa(isa, 0.3, 0.5, 2)
 
-    def take(self, site: Site, source: str, tap: str, sign: int) -> list[str]:
+    def take(self, site: CallSite, source: str, tap: str, sign: int) -> list[str]:
         """C that takes columns first..end of `source` into `totals`, or with sign -1 out."""
         raise NotImplementedError
 
-    def merge(self, site: Site, totals: str, others: str) -> list[str]:
+    def merge(self, site: CallSite, totals: str, others: str) -> list[str]:
         """C that adds `others` to `totals`. Only a sum that can slide needs it."""
         raise NotImplementedError
 
-    def clear(self, site: Site, totals: str) -> list[str]:
+    def clear(self, site: CallSite, totals: str) -> list[str]:
         raise NotImplementedError
 
-    def finish(self, site: Site, totals: str, out: str) -> list[str]:
+    def finish(self, site: CallSite, totals: str, out: str) -> list[str]:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import Kernel, Site, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.kernels.softmax import exponentials
 from deltalab.model.ops import LogSoftmax
 
@@ -14,7 +14,7 @@ class LogSoftmaxKernel(Kernel[LogSoftmax]):
         each = self.layer.features * (45 + 200 / self.op.softmax.depth) * by_isa(isa, 1, 1.3, 3)
         return (end - first) * each + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op.softmax
         table, last = exponentials(site, layer.name, op)
         fields = {

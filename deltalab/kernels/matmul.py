@@ -2,7 +2,7 @@
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import Kernel, Site, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.model.ops import MatMul
 
 
@@ -13,7 +13,7 @@ class MatMulKernel(Kernel[MatMul]):
         each = (7 * self.op.macs + 24 * self.layer.features) * by_isa(isa, 1, 1.2, 2.4)
         return (end - first) * each + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op
         if op.constant is None:
             other = site.tap(layer.reads[1])

@@ -5,9 +5,9 @@ from deltalab.kernels import text
 from deltalab.kernels.kernel import (
     SECOND_AXIS_BYTES,
     Array,
+    CallSite,
     FoldKernel,
     Kernel,
-    Site,
     by_isa,
 )
 from deltalab.model.ops import Across, Pool
@@ -53,7 +53,7 @@ class _Pooling(Kernel[Pool]):
             return self.channels * by_isa(isa, 6.5, 20, 55)
         return self.channels * by_isa(isa, 6, 8, 14)
 
-    def _about(self, site: Site, gaps: bool = False) -> str:
+    def _about(self, site: CallSite, gaps: bool = False) -> str:
         op = self.op
         fields: dict[str, object] = {
             "kind": f"DL_{op.kind.upper()}",
@@ -79,7 +79,7 @@ class PoolKernel(_Pooling):
         positions = (end - first) * self.op.across.out_width
         return positions * position + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         read = self.layer.reads[0]
         about = self._about(site, gaps=site.pads(read) and read.fill is None)
         call = f"dl_pool_column({about}, taps, {site.out});"
@@ -105,7 +105,7 @@ class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
         totals = f"s->{self.totals.name}"
         return [f"dl_fill({totals}, -128, sizeof {totals});"] if self.op.kind == "max" else []
 
-    def take(self, site: Site, source: str, tap: str, sign: int) -> list[str]:
+    def take(self, site: CallSite, source: str, tap: str, sign: int) -> list[str]:
         def call(*columns: str) -> str:
             addresses = [*(f"{source}_at(s, {column})" for column in columns), "NULL"][:2]
             return f"dl_pool_take({about}, totals, {len(columns)}, {', '.join(addresses)}, {sign});"
@@ -120,11 +120,11 @@ class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
             *text.block("if (i < end)", [call("i")]),
         ]
 
-    def merge(self, site: Site, totals: str, others: str) -> list[str]:
+    def merge(self, site: CallSite, totals: str, others: str) -> list[str]:
         return [f"dl_pool_merge({self._about(site)}, {totals}, {others});"]
 
-    def clear(self, site: Site, totals: str) -> list[str]:
+    def clear(self, site: CallSite, totals: str) -> list[str]:
         return [f"dl_pool_clear({self._about(site)}, {totals});"]
 
-    def finish(self, site: Site, totals: str, out: str) -> list[str]:
+    def finish(self, site: CallSite, totals: str, out: str) -> list[str]:
         return [f"dl_pool_finish({self._about(site)}, {totals}, {self.count}, {out});"]

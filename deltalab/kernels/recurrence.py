@@ -9,7 +9,7 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import DSP
 from deltalab.kernels.dot import DotKernel
-from deltalab.kernels.kernel import Array, Site, Workspace, by_isa
+from deltalab.kernels.kernel import Array, CallSite, Workspace, by_isa
 from deltalab.model.ops import Conv
 from deltalab.model.recurrence import SIGMOID, Gru, Lstm, Recurrence, Rnn
 
@@ -92,7 +92,7 @@ class RecurrenceKernel(DotKernel[Recurrence]):
     def start(self) -> list[str]:
         return [*super().start(), self._restart()] if self.op.carried else super().start()
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         name, op = self.layer.name, self.op
         about, own = self._about(site), f"s->{name}_hidden, s->{name}_memory"
         state = "hidden, memory" if op.carried else own
@@ -126,7 +126,7 @@ class RecurrenceKernel(DotKernel[Recurrence]):
         own = f"s->{name}_hidden, s->{name}_memory"
         return f"dl_set_state(&{name}, {own}, {name}.first_hidden, {name}.first_memory);"
 
-    def _about(self, site: Site) -> str:
+    def _about(self, site: CallSite) -> str:
         op, constants, name = self.op, site.constants, self.layer.name
         hidden, memory = map(text.numbers, op.initial)
         fields: text.Fields = {

@@ -8,8 +8,8 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.conv import ConvKernel
 from deltalab.kernels.dot import halves, in_patch_order, starting_sums
-from deltalab.kernels.filter import Ending, Form, word_table
-from deltalab.kernels.kernel import Site, Workspace
+from deltalab.kernels.filter import Form, OutputMode, word_table
+from deltalab.kernels.kernel import CallSite, Workspace
 from deltalab.model.ops import Across, Conv
 
 TAPS_IN_A_ROUND = 15  # with more, slide.S's code would outgrow a cache of 1 KB
@@ -24,7 +24,7 @@ class SlideKernel(ConvKernel):
         shape = op.across == Across() and op.groups == 1 and op.inputs % 2 == self.outputs % 4 == 0
         neighbours = read.stride == read.dilation and 2 <= read.kernel <= 14
         return (
-            shape and neighbours and self.ending is not None and not (self.offset or self.conv.wide)
+            shape and neighbours and self.mode is not None and not (self.offset or self.conv.wide)
         )
 
     @property
@@ -73,10 +73,10 @@ class SlideKernel(ConvKernel):
         return {column: own for column, own, padding in ends if padding and self.left_out}
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
-        if isa is not Isa.DSP or self.ending is None:
+        if isa is not Isa.DSP or self.mode is None:
             return super().cycles(isa, first, end) + 1
         taps, pairs = self.read.kernel, self.op.inputs // 2
-        group = pairs * (14 * taps + 1) + 6 * -(-pairs // self.steps) + 51 + 8 * self.ending.cycles
+        group = pairs * (14 * taps + 1) + 6 * -(-pairs // self.steps) + 51 + 8 * self.mode.cycles
         group -= 16 if self.straight else 0
         call = 75 + self.outputs // 4 * group + self.widen_cycles(isa, taps + 1)
         shorter = sum(column in range(first, end - 1, 2) for column in self._shorter_pairs)
@@ -85,11 +85,11 @@ class SlideKernel(ConvKernel):
         )
         return -((first - end) // 2) * (call + self.addressing(isa, 1)) - saved
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         portable = super().call(site)
         return ["#if DL_DSP", *site.each_column(self.column(site)), "#else", *portable, "#endif"]
 
-    def column(self, site: Site) -> list[str]:
+    def column(self, site: CallSite) -> list[str]:
         about, read = self.filter(site), self.read
         tap = site.tap(read, "j")
         widen = f"dl_widen({about}, s->patch + 2 * (j + alone), {tap}, {self.op.inputs});"
@@ -112,7 +112,7 @@ class SlideKernel(ConvKernel):
             f"dl_slide({about}, {self.weights}, s->patch, {self.steps}, taps, out, {site.out});",
         ]
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
+    def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows, taps = self.rows, self.read.kernel
         ordered = in_patch_order(rows.weights, self.tap_size)[:, : taps * self.tap_size]
         weights, channels = [], []
@@ -122,11 +122,11 @@ class SlideKernel(ConvKernel):
             channels += [starting_sums(rows.bias[own], offset=False), rows.factors[own]]
         fields: text.Fields = {"lanes": self.lanes, "pitch": self.pitch}
         fields |= {"weight_bytes": rows.weights.size, "straight": self.straight}
-        return Form(word_table(weights), word_table(channels), fields | self.routines(site, ending))
+        return Form(word_table(weights), word_table(channels), fields | self.routines(site, mode))
 
-    def routines(self, site: Site, ending: Ending) -> text.Fields:
+    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         def routine(padding: int) -> str:
-            traits = self.read.kernel - padding, padding, self.steps, ending, self.straight
+            traits = self.read.kernel - padding, padding, self.steps, mode, self.straight
             return site.constants.routine(["slide.S"], "slide", *traits)
 
         return {"pair": routine(0), "fewer": routine(self.left_out)}

@@ -4,11 +4,11 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import Kernel, Site, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.model.ops import Softmax
 
 
-def exponentials(site: Site, name: str, op: Softmax) -> tuple[str, int]:
+def exponentials(site: CallSite, name: str, op: Softmax) -> tuple[str, int]:
     """The table's C name, and its last entry, which stands for all that would follow."""
     last = min(255, int(np.flatnonzero(op.exponentials)[-1]) + 1)
     items = text.numbers(op.exponentials[: last + 1])
@@ -24,7 +24,7 @@ class SoftmaxKernel(Kernel[Softmax]):
         )
         return (end - first) * each + self.addressing(isa, end - first)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op
         table, last = exponentials(site, layer.name, op)
         rows = layer.features // op.depth

@@ -8,8 +8,8 @@ import numpy as np
 
 from deltalab.cores import Isa
 from deltalab.kernels.depthwise import DepthwiseKernel
-from deltalab.kernels.filter import Ending, Form, rows_of, word_table
-from deltalab.kernels.kernel import Site
+from deltalab.kernels.filter import Form, OutputMode, rows_of, word_table
+from deltalab.kernels.kernel import CallSite
 from deltalab.model.ops import Weighted
 
 MOST_POSITIONS = 5
@@ -31,7 +31,7 @@ class StripKernel(DepthwiseKernel):
         """The sizes that strip.S has registers and offsets for."""
         op, a = self.op, self.op.across
         is_depthwise = op.weights.shape[-1] == 1 and 1 in (op.multiplier, op.inputs)
-        has_routine = is_depthwise and self.channels <= MOST_CHANNELS and self.ending is not None
+        has_routine = is_depthwise and self.channels <= MOST_CHANNELS and self.mode is not None
         padding_after = a.last_pixel + 1 - a.width
         is_small = self.row_count <= 4 and a.kernel <= 3 and a.stride <= 2 and a.dilation == 1
         pads_little = 0 <= a.pad <= 1 and padding_after <= 1
@@ -42,26 +42,26 @@ class StripKernel(DepthwiseKernel):
         return len(self.op.weights)
 
     @cached_property
-    def ending(self) -> Ending | None:
-        return rows_of(self.op).ending if self.tuned else None
+    def mode(self) -> OutputMode | None:
+        return rows_of(self.op).mode if self.tuned else None
 
     @property
     def row_count(self) -> int:
         return self.op.weights.shape[1]
 
     def strip_cycles(self, strip: Strip) -> float:
-        assert self.ending is not None
+        assert self.mode is not None
         a = self.op.across
         padding = (strip.positions - 1) * a.stride + a.kernel - strip.pixels
         row = 2 + 4 * strip.pixels / 3 + (1 + strip.positions) * a.kernel - padding
-        outputs = strip.positions * (1 + self.ending.cycles)
+        outputs = strip.positions * (1 + self.mode.cycles)
         return 60 + self.channels * (10 + self.row_count * row + outputs)
 
-    def routine(self, site: Site, strip: Strip) -> str:
-        assert self.ending is not None
+    def routine(self, site: CallSite, strip: Strip) -> str:
+        assert self.mode is not None
         a = self.op.across
         sizes = self.row_count, a.kernel, a.stride, *strip, self.op.inputs, self.channels
-        return site.constants.routine(["strip.S"], "strip", *sizes, a.pads, self.ending)
+        return site.constants.routine(["strip.S"], "strip", *sizes, a.pads, self.mode)
 
     @cached_property
     def strips(self) -> list[Strip]:
@@ -77,7 +77,7 @@ class StripKernel(DepthwiseKernel):
         column = sum(map(self.strip_cycles, self.strips))
         return (end - first) * column + self.addressing(isa, end - first)
 
-    def column(self, site: Site) -> list[str]:
+    def column(self, site: CallSite) -> list[str]:
         portable = super().column(site)
         about, x, calls = f"&{self.layer.name}_filter", 0, []
         for strip, same in groupby(self.strips):
@@ -98,7 +98,7 @@ class StripKernel(DepthwiseKernel):
             "#endif",
         ]
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
+    def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows = rows_of(self.op)
         taps = np.zeros((self.channels, -(-self.pixels // 4) * 4), np.int8)
         taps[:, : self.pixels] = rows.weights

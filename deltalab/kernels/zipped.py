@@ -6,8 +6,8 @@ from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.dot import in_patch_order
-from deltalab.kernels.filter import Ending, Form, rows_of, word_table
-from deltalab.kernels.kernel import Site, Workspace
+from deltalab.kernels.filter import Form, OutputMode, rows_of, word_table
+from deltalab.kernels.kernel import CallSite, Workspace
 from deltalab.model.ops import Across
 
 MOST_TAPS = 13
@@ -22,7 +22,7 @@ class ZippedKernel(DepthwiseKernel):
         shape = op.across == Across() and op.multiplier == 1 and op.inputs % 4 == 0
         reach = read.kernel <= MOST_TAPS and read.dilation == 1 and read.stride in (1, 2)
         fits = reach and 2 * op.inputs * (self.rows - 1) <= LARGEST_OFFSET
-        return shape and fits and self.ending is not None
+        return shape and fits and self.mode is not None
 
     @property
     def stride(self) -> int:
@@ -54,13 +54,13 @@ class ZippedKernel(DepthwiseKernel):
         )
 
     def _call_cycles(self, columns: int) -> float:
-        assert self.ending is not None
+        assert self.mode is not None
         outputs = self.columns_per_call if columns > 2 else 2
-        channel = 8 + outputs * (0.8 + self.ending.cycles) + self.steps * (outputs + 5.5)
+        channel = 8 + outputs * (0.8 + self.mode.cycles) + self.steps * (outputs + 5.5)
         moved_rows = (columns + 1) // 2 + ((columns - 1) * self.stride + self.pixels + 1) // 2
         return 70 + self.op.inputs * channel + moved_rows * (22 + 1.9 * self.op.inputs)
 
-    def call(self, site: Site) -> list[str]:
+    def call(self, site: CallSite) -> list[str]:
         portable = super().call(site)
         read, size, most = self.layer.reads[0], self.op.inputs, self.columns_per_call
         about = f"&{self.layer.name}_filter"
@@ -87,13 +87,13 @@ class ZippedKernel(DepthwiseKernel):
         calls = text.block(f"for (int at = first; at < end; at += {most})", body)
         return ["#if DL_DSP", *calls, "#else", *portable, "#endif"]
 
-    def dsp_form(self, site: Site, ending: Ending) -> Form:
+    def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows, size = rows_of(self.op), -(-self.steps // 2) * 4
         taps = in_patch_order(np.pad(rows.weights, [(0, 0), (0, size - self.pixels)]), size)
         bias = rows.bias_for(self.op.input_zero)[:, None]
         channels = zip(bias, taps.astype(np.int8), rows.factors, strict=True)
         fields: text.Fields = {}
         for field, outputs in (("full", self.columns_per_call), ("pair", 2)):
-            traits = self.pixels, self.stride, outputs, self.op.inputs, ending
+            traits = self.pixels, self.stride, outputs, self.op.inputs, mode
             fields[field] = site.constants.routine(["zipped.S"], "zipped", *traits)
         return Form(word_table([part for own in channels for part in own]), None, fields)

@@ -206,7 +206,7 @@ class Plan:
     @cached_property
     def members(self) -> tuple[Member, ...]:
         """The C state: counters, each layer's own arrays, and the space that they share."""
-        counters = ["sample", "wait", *["warmup"] * self.counts_warmup]
+        counters = ["sample", "wait", "warmup"] if self.counts_warmup else ["sample", "wait"]
         phases = sorted({ring.phases for ring in self.rings.values()} - {1})
         counters += [f"phase_of_{count}" for count in phases]
         counters += [f"{name}_head" for name, r in self.rings.items() if r.advance % r.slots]

@@ -73,24 +73,25 @@ DL_INLINE void dl_multiply_patches(const dl_filter *f, const void *weights, cons
     dl_clamp_all(second_out, f->outputs, f->range);
 }
 
-/* How many of the columns left to take together. A wide column finds its pairs within itself. */
-DL_INLINE int dl_columns(const dl_filter *f, int left)
+/* How many of the columns left to take together. A wide column finds its pairs within itself.
+ * The count is hidden from the compiler, unless the run is `spelled`: a few constant columns. */
+DL_INLINE int dl_columns(const dl_filter *f, int left, int spelled)
 {
     if (!f->pair || f->across.out_width % 2 == 0 || f->across.out_width > 8)
         return 1;
     int columns = left > 1 ? 2 : 1;
-    if (!DL_KNOWN(columns)) {
+    if (!spelled) {
         DL_OPAQUE(columns);
     }
     return columns;
 }
 
 /* Counts down through a pair, in a way that keeps compilers from copying the loop's body. */
-DL_INLINE int dl_one_less(const dl_filter *f, int *count)
+DL_INLINE int dl_one_less(const dl_filter *f, int *count, int spelled)
 {
     if (!f->pair)
         return 0;
-    if (!DL_KNOWN(*count)) {
+    if (!spelled) {
         DL_OPAQUE(*count);
     }
     return --*count >= 0;
@@ -130,7 +131,7 @@ DL_INLINE void dl_conv(const dl_filter *f, const void *weights, const int8_t *co
             do {
                 dl_gather(f, second ? other_taps : taps, span, x + (second & next), 0,
                           dl_entry(f, patch, second * f->pair_spacing));
-            } while (dl_one_less(f, &second));
+            } while (dl_one_less(f, &second, 0));
         }
         dl_multiply_patches(f, weights, patch, span, count, out, other_out);
     }
