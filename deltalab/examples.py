@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from deltalab import builder as b
-from deltalab import limits
 from deltalab.assets import DATA
-from deltalab.errors import Refused, whole_number
+from deltalab.errors import Refused
 from deltalab.lower.importer import load
 from deltalab.model.graph import Model
 from deltalab.recordings.arrays import array_sheet
@@ -16,8 +14,6 @@ from deltalab.recordings.reader import recording_of
 
 SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn", "watch_gru")
 WORKOUT = DATA / "workout.csv"
-WORKOUT_RATE = 50  # Hz
-MOST_CHANNELS = 512
 
 
 def path_of(name: str) -> Path:
@@ -32,31 +28,6 @@ def shipped(name: str = SHIPPED[0]) -> Model:
     return load(path_of(name), time_axis=1)
 
 
-@functools.lru_cache(maxsize=64)
-def resized(name: str, window: int = 128, channels: int = 32) -> Model:
-    """A shipped architecture with another window or width, and random weights."""
-    window = whole_number("window", window, limits.WINDOW)
-    channels = whole_number("number of channels", channels, MOST_CHANNELS)
-    if (window, channels) == (shipped(name).window, 32):
-        return shipped(name)
-    padding = "same" if name == "watch_same" else "valid"
-    widths = max(1, channels // 2), channels, channels
-    layers = [b.conv(width, 5, padding=padding) for width in widths]
-    if name in ("watch_pooled", "watch_gru"):
-        layers = [layers[0], b.max_pool(2), layers[1], b.max_pool(2), layers[2]]
-    if name == "watch_tcn":
-        layers = [b.conv(channels, 3, dilation=2**n, padding="causal") for n in range(4)]
-    head = [b.global_mean(), b.dense(len(exercises())), b.softmax()]
-    if name == "watch_gru":
-        layers[-1], head[0] = b.gru(channels), b.crop(-1)
-    return b.build(layers + head, window, name=f"{name}_{window}x{channels}")
-
-
-def exercises() -> list[str]:
-    """The names of the shipped models' classes."""
-    return list(shipped().metadata.classes)
-
-
 def workout(model: Model | None = None) -> np.ndarray:
     """The shipped recording as input bytes: an unseen subject does each exercise in turn."""
     return _for(model, np.loadtxt(WORKOUT, delimiter=",", skiprows=1, usecols=range(6)))[0]
@@ -66,14 +37,14 @@ def circuit(model: Model | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Input bytes, and each sample's exercise: 42 spliced excerpts from the unseen subjects."""
     with np.load(DATA / "circuit.npz") as saved:
         signal, rows = _for(model, saved["hundredths"] / 100)
-        return signal, np.array(exercises())[saved["labels"][rows]]
+        return signal, np.array(shipped().metadata.classes)[saved["labels"][rows]]
 
 
 def _for(model: Model | None, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The watch's values as a model's signal, and the row behind each sample."""
     model, watch = model or shipped(), shipped().metadata
     sheet = array_sheet(
-        "watch", [*watch.channels], lambda: values, rate=WORKOUT_RATE, units=watch.units
+        "watch", [*watch.channels], lambda: values, rate=watch.sample_rate, units=watch.units
     )
     recording = recording_of(sheet, model.frame_size, model.metadata)
     # A model that says nothing of its signal, such as one with random weights, takes it as it is.
