@@ -257,6 +257,12 @@ def test_a_signal_that_is_lost_is_refused(factors):
         dl.quantise(VALUES * factors, MODEL)
 
 
+def test_a_signal_is_lost_at_each_channels_own_zero():
+    ranged = replace(MODEL, input=replace(MODEL.input, gains=(1, 1, 1), offsets=(0.5, -0.5, 0.3)))
+    with pytest.raises(dl.Refused, match="lost in a level or two"):
+        dl.quantise(VALUES / 1000, ranged)
+
+
 def test_a_long_npy_file_takes_less_memory_than_its_size(tmp_path):
     np.save(tmp_path / "long.npy", np.tile(VALUES, (100_000, 1)).astype(np.float32))
     tracemalloc.start()

@@ -294,7 +294,8 @@ def _quantise(
         often = shares > MUCH_CLIPPING
         refuse(f"{shares[often].mean():.0%} of the values clip", often)
     least, most = signal.min(axis=0).astype(int), signal.max(axis=0).astype(int)
-    at_zero = (least >= zero_point - 1) & (most <= zero_point + 1)
+    zero = rounded(model.input.steps(np.zeros(model.frame_size, np.float32))) + zero_point
+    at_zero = (least >= zero - 1) & (most <= zero + 1)
     # A gyroscope at rest is near 0 too, but then nothing else moves.
     lost, others_move = at_zero & varies, (most - least).max() > 16
     if (lost.any() and at_zero.all()) or (others_move and lost.mean() >= 0.5):
