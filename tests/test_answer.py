@@ -113,6 +113,7 @@ def test_a_boards_line_counts_for_its_own_plan_and_chip_only():
     found = dl.report(SHARING)
     near, slow = (line_for(found.verdict, round(k * found.verdict.cycles)) for k in (1.2, 100))
     assert "board" not in dl.report(SHARING, self_test=near).headline
+    assert "no clock ran" in repr(dl.report(SHARING, self_test=line_for(found.verdict, 0)))
     on_board = dl.report(SHARING, self_test=slow)
     assert not on_board.yes and on_board.speedup == pytest.approx(found.speedup / 100, rel=0.001)
     assert "Your board takes 100 times the estimate" in on_board.headline

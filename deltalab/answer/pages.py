@@ -148,8 +148,6 @@ def _about_time(verdict: Verdict) -> str:
         said.append(f"Your board counted {board.cycles:,}, and the verdict uses that.")
         if board.cycles > 1.25 * verdict.estimated_cycles:
             said.append("Check that it was built with -O2 for this core, and that caches are on.")
-    elif verdict.board and verdict.board.ok:
-        said.append("The self-test passed on your board, but no clock ran there.")
     return " ".join(said)
 
 

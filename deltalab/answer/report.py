@@ -100,6 +100,8 @@ class Report:
         found += verdict.problems
         if verdict.free_ram < 0 and all(step.verdict.free_ram < 0 for step in self.next_steps):
             found.append("No smaller plan fits either: take a part with more RAM, or reserve less.")
+        if verdict.board and verdict.board.ok and not verdict.timed_on_board:
+            found.append("The self-test passed on your board, but no clock ran there.")
         rate, own_rate = verdict.given.sample_rate, model.metadata.sample_rate
         if not verdict.rate_known:
             highest, unqueued = verdict.highest_rate, 1000 / verdict.worst_push_ms.worst

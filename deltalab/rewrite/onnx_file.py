@@ -52,7 +52,7 @@ def _run(model: Any, source: str, inputs: np.ndarray, outputs: list[str]) -> lis
         return [np.stack(each) for each in zip(*found, strict=True)]
     except Exception as error:  # its errors have no common base
         why = (str(error).splitlines() or [type(error).__name__])[0][:300]
-        raise Refused(f"onnxruntime cannot run the model ({why}): change that.") from None
+        raise Refused(f"onnxruntime cannot run the model ({why}).") from None
 
 
 class OnnxFile:
