@@ -358,6 +358,7 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
         ("distance", SECONDS / 2, "may be a clock"),
         ("time", SECONDS[::-1], "backwards"),
         ("time (s)", np.arange(400), "1 Hz, too far"),
+        ("time", 1_700_000_000 + 10 * np.arange(400), "0.1 Hz, too far"),
         ("time", SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
         ("time", [*SECONDS[:-1], ""], "Row 401, column 'time'"),
     ],
@@ -477,3 +478,9 @@ def test_two_sensors_whose_axes_have_the_same_names_are_in_order():
     header = "t,x (g),y (g),z (g),x (rad/s),y (rad/s),z (rad/s)"
     plain = replace(WATCH, metadata=Metadata())
     assert np.array_equal(dl.read_recording(log(header, SECONDS, motion(SECONDS)), plain), MOTION)
+
+
+def test_a_unit_that_is_guessed_without_the_models_rate_is_said_to_be():
+    text = log("time,x,y,z", 1000 * np.arange(400), motion(SECONDS)[:, :3])
+    assert "1000 Hz. That guesses that its clock counts us" in repr(open_recording(text, MODEL))
+    assert repr(open_recording(text, MODEL, sample_rate=1)).endswith("is 1 Hz.")

@@ -52,6 +52,7 @@ class Stretch:
 class Clock:
     rate: float | None = None  # Hz
     stretches: tuple[Stretch, ...] = ()  # none if nothing tells the time
+    guessed_unit: str = ""  # where nothing but the usual rate speaks for it
 
     def is_at(self, rate: float) -> bool:
         even = all(each.seconds is None for each in self.stretches)
@@ -118,7 +119,8 @@ def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: st
     # The usual period and longest step are those of the spans without a gap, which may be few.
     period = float(np.quantile(periods[periods > 0], 0.2))
     longest = float(np.quantile(np.maximum.reduceat(steps[:BLOCK_CELLS], marks - 1), 0.2))
-    unit = unit or _unit(times[0], period, wanted, what)
+    is_guess = not (unit or wanted or _unix_unit(times[0], period))
+    unit = unit or _unix_unit(times[0], period) or _unit(period, wanted, what)
     bridged = GAP * max(period, 1 / (wanted * unit) if wanted else 0)
     gaps = np.flatnonzero(np.abs(steps) > max(bridged, 2 * longest)) + 1
     in_bursts = np.mean(steps < period / 3) > 0.1
@@ -134,7 +136,8 @@ def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: st
         stretches.append(Stretch(range(start, stop), None if is_even else (own - own[0]) * unit))
     if math.isnan(unit) or not time_taken:
         return Clock(None, tuple(stretches))
-    return Clock(float(rows_taken / time_taken / unit), tuple(stretches))
+    guessed = next((name for name in SECONDS if is_guess and SECONDS[name] == unit), "")
+    return Clock(float(rows_taken / time_taken / unit), tuple(stretches), guessed)
 
 
 def _spread(times: np.ndarray, period: float) -> np.ndarray:
@@ -147,11 +150,14 @@ def _spread(times: np.ndarray, period: float) -> np.ndarray:
     return even + np.interp(np.arange(len(times)), firsts, times[firsts] - even[firsts])
 
 
-def _unit(first: float, period: float, wanted: float | None, what: str) -> float:
-    """The one that makes the clock a date of these decades, or the rate one near the model's."""
-    for unit in SECONDS.values():
-        if 1e9 < first * unit < 2.5e9 and 1e-5 < period * unit <= 1:
-            return unit
+def _unix_unit(first: float, period: float) -> float | None:
+    """The one that makes the clock a date of these decades."""
+    dated = (unit for unit in SECONDS.values() if 1e9 < first * unit < 2.5e9)
+    return next((unit for unit in dated if 1e-5 < period * unit <= 600), None)
+
+
+def _unit(period: float, wanted: float | None, what: str) -> float:
+    """The one that makes the rate one near the model's."""
     for unit in SECONDS.values():
         ratio = 1 / (period * unit) / (wanted or USUAL_RATE)
         if (SLOWEST <= ratio <= FASTEST and period != 1) or math.isclose(ratio, 1):

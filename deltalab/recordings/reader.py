@@ -48,6 +48,8 @@ class Recording:
         if self.sheet.is_sound:
             which += ", as sound from -{0:g} to {0:g}".format(*self.factors)
         rate = f" Its rate is {self.clock.rate:.5g} Hz." if self.clock.rate else ""
+        if unit := self.clock.guessed_unit:
+            rate += f" That guesses that its clock counts {unit}: if not, put the unit in its name."
         if self.rate and not rate:
             rate = f" It has no clock, and is taken to be at the model's {self.rate:g} Hz."
         return " ".join([f"From {self.sheet.name!r}, took {which}.{rate}", *self.changes()])
