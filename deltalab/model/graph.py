@@ -76,8 +76,8 @@ class Model:
 
     @property
     def deciding(self) -> Output:
-        """The output that gives a decision's top class: the first with classes, if any has."""
-        return next((each for each in self.outputs if each.kind != "values"), self.outputs[0])
+        """The output that gives a decision's top class: the first of scores, or else of flags."""
+        return min(self.outputs, key=lambda each: ("scores", "flags", "values").index(each.kind))
 
     @property
     def window(self) -> int:
