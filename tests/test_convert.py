@@ -195,6 +195,7 @@ def test_several_outputs_of_an_int8_file_follow_each_other():
         (55, "flags"),
     ]
     assert model.deciding is model.outputs[1] and "ARG_MAX" in model.notes[0]
+    assert dl.load(flatfile.write(replace(graph, outputs=(flag, top)))).deciding.size == 7
     assert "MODEL_OUTPUT_2_OFFSET 55" in generate(dl.make_plan(model))["model.h"]
     new = dl.unpad(model).model
     assert [each.shape for each in new.outputs] == [each.shape for each in model.outputs]
@@ -282,3 +283,9 @@ def test_a_fault_in_translating_is_no_refusal(monkeypatch):
     monkeypatch.setitem(NODES, "Conv", lambda node: len(None))
     with pytest.raises(TypeError):
         dl.convert(FIELD / "split_relu.onnx", NOISE)
+
+
+def test_small_channels_get_a_range_even_if_the_model_hardly_uses_them():
+    recording = npy(np.random.default_rng(0).normal(0, [1e-3, 1e-3, 1], (600, 3)))
+    model = dl.convert(FOLDER / "flatten_dense__b1_float.tflite", recording).model
+    assert model.input.gains and dl.read_recording(recording, model).std(axis=0).min() > 20

@@ -16,6 +16,7 @@ from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
 from deltalab.model.metadata import Metadata
 from deltalab.model.window import CHUNK_WORK, run_layers
+from deltalab.recordings.reader import quantise
 from deltalab.rewrite import litert
 from deltalab.rewrite.channels import with_input_ranges
 from deltalab.rewrite.comparison import Comparison
@@ -46,6 +47,14 @@ class Attempt:
     def bytes_of(self, windows: np.ndarray) -> np.ndarray:
         own = self.model.input
         return np.clip(rounded(own.steps(windows)) + own.zero_point, -128, 127).astype(np.int8)
+
+    def takes(self, windows: np.ndarray) -> bool:
+        """Whether a recording of them would be read, with no channels lost in a level or two."""
+        try:
+            quantise(windows.reshape(-1, self.model.frame_size), self.model)
+        except Refused:
+            return False
+        return True
 
     def run(self, windows: np.ndarray) -> np.ndarray:
         """A row of output bytes for each window of real values."""
@@ -122,9 +131,10 @@ def best_attempt(graph: Graph, seen: np.ndarray, only_top: bool, name: str) -> A
     error, best = attempt(graph, None)
     for floats, ranges in filter(None, [(graph, None), with_input_ranges(graph, seen)]):
         for form in dict.fromkeys([floats, steadied(floats, _ranged(seen[chosen], ranges))]):
-            if form is not graph and error > SMALL_ERROR:
+            must_change = ranges and not best.takes(seen)
+            if form is not graph and (error > SMALL_ERROR or must_change):
                 own, found = attempt(form, ranges)
-                if own < CLEARLY_LESS * error:
+                if own < CLEARLY_LESS * error or (must_change and found.takes(seen)):
                     error, best = own, found
     return best
 
