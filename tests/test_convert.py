@@ -41,7 +41,8 @@ NOISE = npy(np.random.default_rng(0).normal(0, 1, (600, 3)))
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.onnx")), ids=lambda path: path.stem)
 def test_what_pytorch_exports(path):
-    found = dl.convert(path, WORKOUT)
+    # The untrained resnet has a class of ten near ties, for which it is rightly refused.
+    found = dl.convert(path, WORKOUT, accept_loss="resnet" in path.stem)
     graph = flatfile.read(found.model.origin.content)
     source, target = (graph.tensors[at] for at in graph.inputs + graph.outputs)
     assert (source.shape, source.type, target.type) == ((1, 128, 6), "int8", "int8")
@@ -108,7 +109,8 @@ def test_the_command_overwrites_no_input_and_leaves_nothing_behind(tmp_path, cap
     for path in FOLDER.glob("resnet_dynamo.*"):
         shutil.copy(path, tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    words = ["convert", str(tmp_path / "resnet_dynamo.onnx"), "--calibrate", str(WORKOUT), "--out"]
+    words = ["convert", str(tmp_path / "resnet_dynamo.onnx"), "--calibrate", str(WORKOUT)]
+    words += ["--accept-loss", "--out"]
     for out in ("resnet_dynamo.onnx.data", "absent/new.tflite"):
         assert main([*words, str(tmp_path / out)]) == 2
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
