@@ -447,6 +447,9 @@ def test_a_raw_audio_model_takes_sound_in_frames(form, subtype):
         dl.read_recording(file.getvalue(), model), dl.quantise(tone[:1600].reshape(-1, 8), model)
     )
     assert open_recording(file.getvalue(), model, sample_rate=1000).values().shape == (100, 8)
+    soundfile.write(stereo := io.BytesIO(), np.c_[tone, tone], 16000, format=form)
+    with pytest.raises(dl.Refused, match=r"2 channels .* takes 1: choose them with columns"):
+        dl.read_recording(stereo.getvalue(), model)
 
 
 def test_metadata_is_kept_in_the_file_and_stated_in_the_header():

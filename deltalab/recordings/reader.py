@@ -192,7 +192,7 @@ def recording_of(
 ) -> Recording:
     """For a model that takes `wanted` values in a sample: if `framed`, a frame of sound."""
     rows, width = 1, len(columns or sheet.names)
-    if sheet.is_sound and framed and width == 1:
+    if sheet.is_sound and framed and width < wanted:
         rows, wanted = wanted, 1
     if sheet.is_sound and len(sheet.names) < wanted:
         raise OtherChannels(
