@@ -356,6 +356,8 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
         ("time", np.arange(400), "rises by 1 .* ambiguous"),
         ("timestamp", 655 * np.arange(400), "rises by 655 .* ambiguous"),
         ("distance", SECONDS / 2, "may be a clock"),
+        ("dt (ms)", [10] * 400, "no clock that rises"),
+        ("time", [f"23-59-{each:06.3f}" for each in SECONDS], "no clock that rises"),
         ("time", SECONDS[::-1], "backwards"),
         ("time (s)", np.arange(400), "1 Hz, too far"),
         ("time", 1_700_000_000 + 10 * np.arange(400), "0.1 Hz, too far"),

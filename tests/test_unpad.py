@@ -151,7 +151,9 @@ def test_the_command(tmp_path, capsys):
         and old.read_bytes() == dl.shipped("watch_tcn").origin.content
     )
     options = ["--recording", str(WORKOUT), "--labels", "exercise"]
-    assert main(["unpad", str(old), "--out", str(tmp_path / "new.tflite"), *options]) == 0
+    words = ["unpad", str(old), "--out", str(tmp_path / "new.tflite"), *options]
+    assert main(words) == 2 and not (tmp_path / "new.tflite").exists()  # a rare class is lost
+    assert main([*words, "--accept-loss"]) == 0
     said = capsys.readouterr().out
     for words in ("another function", "30 before and 0 after", "no delay", "Accuracy", "Validate"):
         assert words in said

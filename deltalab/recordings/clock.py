@@ -72,6 +72,12 @@ def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
         dates = sheet.dates(others, or_stamps=not timed)
         if dates is not None:
             return _clock(dates, 1, wanted, "The recording's clock")
+    unread = [at for at in others if at not in timed and names_time(sheet.names[at])]
+    if wanted and unread and not timed:
+        raise Refused(
+            f"Column {sheet.label(unread[0])} is named as a time, but is no clock that rises: give "
+            f"each row's seconds since the start or, if the rate is {wanted:g} Hz, remove it."
+        )
     if not timed + counts:
         return Clock()
     at = (timed + counts)[0]
