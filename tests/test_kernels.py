@@ -1,6 +1,7 @@
 """Each kernel is chosen when it should be, is exact, and costs what it says."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -17,14 +18,18 @@ from deltalab.formats import flatfile
 from deltalab.kernels import KERNELS, kernels_for
 from deltalab.kernels.band import BandKernel
 from deltalab.kernels.depthwise import DepthwiseKernel
+from deltalab.kernels.edge import EdgeKernel
 from deltalab.kernels.kernel import by_isa
+from deltalab.kernels.line import lines_of
 from deltalab.kernels.slide import SlideKernel
+from deltalab.kernels.strip import StripKernel
 from deltalab.kernels.zipped import ZippedKernel
 from deltalab.measurement.measure import measure_plan
-from deltalab.model.fixedpoint import Scale
+from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Weighted
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.cost import estimate_cycles
+from deltalab.plan.derive import with_cheapest_kernels
 from deltalab.plan.search import SPELLED_BYTES
 from deltalab.verify.signals import varied_signal
 
@@ -203,6 +208,69 @@ def test_bands_are_exact_at_their_ends(seed):
     bands = {at: kernel for at, kernel in bands.items() if kernel.applies()}
     assert bands
     assert_equals_numpy(replace(plan, kernels=plan.kernels | bands), pick("M4", "M4", *CORES))
+
+
+def test_a_line_equals_the_two_roundings_for_every_sum(seed):
+    random, found = np.random.default_rng(seed), 0
+    for _ in range(30):
+        bits, zero = int(random.integers(1, 9)), int(random.choice([-128, -128, -7, 126]))
+        multiplier = random.choice([2**30, 2**31 - 1, *random.integers(2**30, 2**31, 6)], 2)
+        scale = Scale(multiplier, -bits - random.choice([1, 1, 2, 4, 9], 2))
+        output = Requantiser(scale, zero, zero, int(random.integers(zero + 1, 128)))
+        reach = random.choice([3, 900, 70_000], 2)
+        if lines := lines_of(output, reach, bits):
+            sums = np.clip(np.arange(-reach.max(), reach.max() + 1)[:, None], -reach, reach)
+            line = ((sums + lines.lift) * lines.slope >> 32) + lines.intercept >> bits
+            assert (np.clip(line, output.low, output.high) == output(sums)).all()
+            found += 1
+    assert found >= 10
+
+
+def test_strips_are_exact_for_every_shape(seed):
+    pick, layers, draft = Recipes(np.random.default_rng(seed), wide=True).pick, [], WildDraft(seed)
+    channels = pick(1, 3, 4)
+    for kernel, stride in product((1, 2, 3), (1, 2)):
+        options = {"padding": pick("same", "same", "valid"), "activation": pick(None, "relu")}
+        shape = {"kernel": (pick(1, 2, 3, 4), kernel), "stride": (1, stride), **options}
+        layers.append(b.conv(5, **shape) if channels == 1 else b.depthwise(**shape))
+    branches = b.concatenate(*(b.chain(layer, b.flatten()) for layer in layers))
+    output = branches(draft, draft.tensor((1, 5, 3 + seed % 13, channels), draft.fresh()))
+    plan = dl.make_plan(dl.load(flatfile.write(draft.graph(output)), time_axis=1))
+    strips = {at: as_kernel(StripKernel, k) for at, k in plan.kernels.items() if k.op.macs}
+    strips = {at: kernel for at, kernel in strips.items() if kernel.applies()}
+    assert strips
+    assert_equals_numpy(replace(plan, kernels=plan.kernels | strips))
+
+
+def test_kept_edge_sums_are_exact_from_the_first_decision(seed):
+    """Odd dilations, edges shorter than one, rings that barely fill, and plans with a twin."""
+    pick = Recipes(np.random.default_rng(seed), wide=False).pick
+    layers = [b.max_pool(2)] if seed % 4 == 3 else []
+    for dilation in (pick(1, 2, 3), pick(2, 3, 4), pick(2, 5, 6)):
+        options = {"padding": pick("causal", "same"), "activation": pick(None, "relu", "relu6")}
+        layers.append(b.conv(pick(12, 16, 28), pick(2, 3, 4), dilation=dilation, **options))
+    stride = len(layers) - 2
+    model = b.build([*layers, b.global_mean()], stride * pick(41, 48), pick(8, 12))
+    plans = []
+    for plan in dl.plan_front(model, stride):
+        keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
+        edges = {at: as_kernel(EdgeKernel, k) for at, k in keeping.kernels.items() if k.op.macs}
+        edges = {at: replace(k, resident=seed % 2) for at, k in edges.items() if k.applies()}
+        if edges:
+            plans.append(replace(plan, kernels=plan.kernels | edges))
+    if not plans:
+        pytest.skip("no plan of this model may keep sums")
+    assert_parity(dl.check_parity(pick(*plans), core=pick("M4", "M4", *CORES), quick=True))
+
+
+def test_edge_sums_are_kept_only_where_the_budget_has_room():
+    layers = [b.conv(32, 3, dilation=2**n, padding="causal") for n in range(4)]
+    model = b.build([*layers, b.global_mean()], 64, 4)
+    fast = dl.make_plan(model, ram_budget=20_000)
+    small = dl.make_plan(model, ram_budget=dl.make_plan(model).ram_bytes + 100)
+    assert "Edge" in kernel_names(fast) and "Edge" not in kernel_names(small)
+    assert measure_plan(fast, M4).cycles < 0.9 * measure_plan(small, M4).cycles
+    assert_parity(dl.check_parity(fast))
 
 
 @pytest.mark.parametrize("activation", [None, "relu", "relu6"])

@@ -7,6 +7,7 @@ from deltalab.kernels.ahead import AheadKernel
 from deltalab.kernels.band import BandKernel
 from deltalab.kernels.conv import ConvKernel, PairKernel
 from deltalab.kernels.depthwise import DepthwiseKernel
+from deltalab.kernels.edge import EdgeKernel
 from deltalab.kernels.elementwise import BinaryKernel, ChainKernel, TableKernel
 from deltalab.kernels.gather import GatherKernel
 from deltalab.kernels.kernel import FoldKernel, Kernel, Steady
@@ -28,6 +29,7 @@ KERNELS: list[type[Kernel]] = [
     ChainKernel,
     ConvKernel,
     DepthwiseKernel,
+    EdgeKernel,
     GatherKernel,
     LogSoftmaxKernel,
     MatMulKernel,

@@ -118,8 +118,9 @@ class ConvKernel(DotKernel[Weighted]):
             entry = f"k * ({about})->pair_spacing + j * {self.tap_size}"
             entries = f"dl_entry({about}, s->patch, {entry})"
             setup, keep = [], f"dl_gather_tap({about}, tap, 0, dl_in_a_row({about}, 0), {entries});"
-            call = f"dl_multiply_patches({about}, {self.weights}, s->patch, span, columns, "
-            call += "outs[0], outs[1]);"
+            call = self._multiply(
+                site, f"{self.weights}, s->patch, span, columns, outs[0], outs[1]"
+            )
         else:
             setup = [f"const int8_t *taps[{self.columns_per_call * read.kernel}];"]
             keep = f"taps[k * {read.kernel} + j] = tap;"
@@ -148,6 +149,9 @@ class ConvKernel(DotKernel[Weighted]):
         ]
         return text.block("for (int at = first, columns; at < end; at += columns)", body)
 
+    def _multiply(self, site: CallSite, arguments: str) -> str:
+        return f"dl_multiply_patches({self.filter(site)}, {arguments});"
+
     @property
     def _is_spelled(self) -> str:
         return f"DL_KNOWN(end - first) && end - first <= {self.columns_at_once}"
@@ -155,7 +159,7 @@ class ConvKernel(DotKernel[Weighted]):
     def _span(self, site: CallSite, about: str) -> str:
         read = self.read
         if not (site.pads(read) and self.skips):
-            return f"{{0, {read.kernel}}}"
+            return f"(dl_span){{0, {read.kernel}}}"
         early = text.linear((read.stride, "at"), (-read.pad, ""))
         late = text.linear((read.stride, "(at + columns - 1)"), (-read.pad, ""))
         return f"dl_real_taps({about}, {early}, {late}, {read.dilation}, {self.sources[0].columns})"
@@ -190,7 +194,7 @@ class PairKernel(ConvKernel):
 
     def pair_spacing(self, site: CallSite) -> int:
         """Entries from the first patch to the second. Layers that agree on it share a routine."""
-        return max(each.depth for each in site.kernels.values() if type(each) is PairKernel)
+        return max(each.depth for each in site.kernels.values() if type(each) is type(self))
 
     def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         spacing = self.pair_spacing(site)

@@ -39,7 +39,7 @@ class DepthwiseKernel(Kernel[Weighted]):
         taps = self.op.weights.shape[1]
         return 4 * taps + (4 * self.pixels + SECOND_AXIS_BYTES) * (self.op.across != Across())
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
+    def column_cycles(self, isa: Isa) -> float:
         op, pixels = self.op, self.pixels
         if isa is Isa.DSP and self.mode is not None:
             group = 21 * (pixels // 2) + 13 * (pixels % 2) + 23 + 4 * self.mode.cycles
@@ -48,7 +48,7 @@ class DepthwiseKernel(Kernel[Weighted]):
         else:
             position = len(op.weights) * (pixels * by_isa(isa, 5, 6, 13) + by_isa(isa, 26, 26, 58))
         position += pixels * by_isa(isa, 6, 6, 14) * (op.across != Across())
-        return (end - first) * op.across.out_width * position + self.addressing(isa, end - first)
+        return op.across.out_width * position
 
     def call(self, site: CallSite) -> list[str]:
         return site.each_column([*site.taps(self.layer.reads[0]), *self.column(site)])
@@ -71,7 +71,7 @@ class DepthwiseKernel(Kernel[Weighted]):
 
     def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         op, rows = self.op, rows_of(self.op)
-        bias, factors, paired = rows.bias_for(op.input_zero), rows.factors, self.pixels // 2 * 2
+        bias, factors, paired = rows.dsp_bias(op.input_zero), rows.factors, self.pixels // 2 * 2
         # The last group overlaps the one before, if the channels do not fill it.
         groups = np.minimum(np.arange(0, op.inputs, 4), op.inputs - 4)[:, None] + np.arange(4)
         parts = []

@@ -159,7 +159,8 @@ class DotKernel(Kernel[OwnOp]):
             found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.mode, 0, 0, 0, path=THUMB1)}
         elif self.mode is not None and self.rows.reach.max() < 2**30:
             ends = (out.zero_point - out.low) % 256, out.high - out.low, out.low % 256
-            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", self.mode, *ends, path=THUMB1)}
+            mode = OutputMode.RECTIFIED if self.rows.lines else self.mode
+            found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", mode, *ends, path=THUMB1)}
         return found
 
     def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
@@ -170,7 +171,7 @@ class DotKernel(Kernel[OwnOp]):
             for first in range(group, group + self.outputs, self.lanes):
                 own = slice(first, min(first + self.lanes, group + self.outputs))
                 weights.append(_packed(ordered[own], self.offset))
-                channels += [starting_sums(rows.bias[own], self.offset), rows.factors[own]]
+                channels += group_channels(rows, own, self.offset)
         table = channel_table(rows, 0) if mode is OutputMode.TOTALS else word_table(channels)
         fields: text.Fields = {"lanes": self.lanes, "offset": int(self.offset)}
         fields["straight"] = self.straight
@@ -230,6 +231,9 @@ def _packed(weights: np.ndarray, offset: bool) -> np.ndarray:
     return np.concatenate([*pairs, *alone], axis=1)
 
 
-def starting_sums(bias: np.ndarray, offset: bool) -> np.ndarray:
-    whole, part, odd = halves(bias, offset)
-    return np.append(np.stack([whole, part], axis=1), odd)
+def group_channels(rows: Rows, own: slice | np.ndarray, offset: bool) -> list[np.ndarray]:
+    """A group's starting sums and its factors. A line takes B while it is 256 times too large."""
+    (whole, part, odd), factors = halves(rows.dsp_bias(0)[own], offset), rows.factors[own]
+    if rows.lines and not offset:
+        factors[: 2 * len(whole) : 2, 1] *= 256
+    return [np.append(np.stack([whole, part], axis=1), odd), factors]

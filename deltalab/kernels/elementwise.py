@@ -28,9 +28,8 @@ class TableKernel(Kernel[Table]):
     header, serves = "elementwise.h", Table
     entry_cycles = 4
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        each = self.layer.features * by_isa(isa, 4, 4, 9)
-        return (end - first) * each + self.addressing(isa, end - first)
+    def column_cycles(self, isa: Isa) -> float:
+        return self.layer.features * by_isa(isa, 4, 4, 9)
 
     def call(self, site: CallSite) -> list[str]:
         layer = self.layer
@@ -46,10 +45,10 @@ class BinaryKernel(Kernel[Binary]):
     def steps(self) -> list[Binary]:
         return [self.op]
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
+    def column_cycles(self, isa: Isa) -> float:
         each = sum(by_isa(isa, *_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
         each -= by_isa(isa, 1, 3, 6) * (len(self.steps) - 1)
-        return (end - first) * self.layer.features * each + self.addressing(isa, end - first)
+        return self.layer.features * each
 
     def call(self, site: CallSite) -> list[str]:
         layer, arguments = self.layer, []

@@ -9,6 +9,7 @@ import numpy as np
 
 from deltalab.kernels import text
 from deltalab.kernels.constants import DSP, CArray, Constants
+from deltalab.kernels.line import Lines, lines_of
 from deltalab.model.fixedpoint import Scale
 from deltalab.model.ops import Weighted
 
@@ -20,11 +21,13 @@ class OutputMode(IntEnum):
     SIGNED = 1
     AMPLIFIED = 2
     TOTALS = 3
+    # RECTIFIED, by lines with a shift of so many bits
+    LINE_1, LINE_2, LINE_3, LINE_4, LINE_5, LINE_6 = range(4, 10)
 
     @property
     def cycles(self) -> int:
         """For each output."""
-        return (4, 5, 7, 4)[self]
+        return 3 if self >= OutputMode.LINE_1 else (4, 5, 7, 4)[self]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +40,20 @@ class Rows:
     shift: np.ndarray
     reach: np.ndarray  # the largest that each accumulator can be, of either sign
     mode: OutputMode | None  # None if no DSP routine can requantise them
+    lines: Lines | None
 
     def bias_for(self, offset: int) -> np.ndarray:
         """The bias for inputs that lie `offset` above their real value."""
         return self.bias - offset * self.weights.sum(axis=1)
 
+    def dsp_bias(self, offset: int) -> np.ndarray:
+        return self.bias_for(offset) + (self.lines.lift if self.lines else 0)
+
     @property
     def factors(self) -> np.ndarray:
         """Each channel's multiplier and divisor, as macros.S takes them."""
+        if self.lines:
+            return np.stack([self.lines.slope, self.lines.intercept], axis=1)
         right, left = np.maximum(-self.shift, 0), np.maximum(self.shift, 0)
         divisor = left - (1 << (32 - right - (self.mode is OutputMode.AMPLIFIED)))
         return np.stack([2 * self.multiplier, divisor], axis=1)
@@ -64,23 +73,23 @@ def rows_of(op: Weighted) -> Rows:
     output = replace(op.output, scale=Scale(multiplier, shift))
     least, most = (bias + bound for bound in sum_bounds(weights, op.input_zero))
     # A dead channel often has an extreme bias or scale, but its one output is easy to make.
-    dead, its_bias = output(least) == output(most), 4 * (output(least) - output.zero_point)
+    dead = output(least) == output(most)
+    its_shift = int(np.clip(shift[~dead].max(initial=-10), -10, -1))
+    its_bias = (output(least) - output.zero_point) << (1 - its_shift)
     reach = np.where(dead, np.abs(its_bias), np.maximum(-least, most))
-    shift = np.where(dead, -1, shift)
+    multiplier, shift = np.where(dead, 2**30, multiplier), np.where(dead, its_shift, shift)
     mode: OutputMode | None = (
         OutputMode.SIGNED if output.low < output.zero_point else OutputMode.RECTIFIED
     )
     if (shift >= 0).any():
         fits = (reach << np.maximum(shift, 0) < 2**30).all() and shift.min() > -24
         mode = OutputMode.AMPLIFIED if fits else None
-    return Rows(
-        np.where(dead[:, None], 0, weights),
-        np.where(dead, its_bias, bias),
-        np.where(dead, 2**30, multiplier),
-        shift,
-        reach,
-        mode,
-    )
+    lines, bits = None, min(int(-shift.max()) - 1, 6)  # so that most layers share a routine
+    if mode is OutputMode.RECTIFIED and bits > 0:
+        lines = lines_of(replace(output, scale=Scale(multiplier, shift)), reach, bits)
+        mode = OutputMode(OutputMode.LINE_1 + bits - 1) if lines else mode
+    weights, bias = np.where(dead[:, None], 0, weights), np.where(dead, its_bias, bias)
+    return Rows(weights, bias, multiplier, shift, reach, mode, lines)
 
 
 class Form(NamedTuple):

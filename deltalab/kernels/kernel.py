@@ -37,6 +37,7 @@ class Steady(NamedTuple):
 
     column: int
     beside_edges: bool
+    oldest_tap: int | None = None  # where its source's ring starts, if a left edge may keep sums
 
 
 class CallSite(Protocol):
@@ -125,6 +126,9 @@ class Kernel(Generic[OwnOp]):
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         """An estimate for columns first..end, read off emulated profiles."""
+        return (end - first) * self.column_cycles(isa) + self.addressing(isa, end - first)
+
+    def column_cycles(self, isa: Isa) -> float:
         raise NotImplementedError
 
     def start(self) -> list[str]:

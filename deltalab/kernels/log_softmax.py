@@ -10,9 +10,8 @@ from deltalab.model.ops import LogSoftmax
 class LogSoftmaxKernel(Kernel[LogSoftmax]):
     header, serves = "log_softmax.h", LogSoftmax
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        each = self.layer.features * (45 + 200 / self.op.softmax.depth) * by_isa(isa, 1, 1.3, 3)
-        return (end - first) * each + self.addressing(isa, end - first)
+    def column_cycles(self, isa: Isa) -> float:
+        return self.layer.features * (45 + 200 / self.op.softmax.depth) * by_isa(isa, 1, 1.3, 3)
 
     def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op.softmax

@@ -9,9 +9,8 @@ from deltalab.model.ops import MatMul
 class MatMulKernel(Kernel[MatMul]):
     header, serves = "matmul.h", MatMul
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        each = (7 * self.op.macs + 24 * self.layer.features) * by_isa(isa, 1, 1.2, 2.4)
-        return (end - first) * each + self.addressing(isa, end - first)
+    def column_cycles(self, isa: Isa) -> float:
+        return (7 * self.op.macs + 24 * self.layer.features) * by_isa(isa, 1, 1.2, 2.4)
 
     def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op

@@ -74,10 +74,9 @@ class PoolKernel(_Pooling):
     def stack_bytes(self) -> int:
         return super().stack_bytes + 4 * self.layer.reads[0].kernel
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
+    def column_cycles(self, isa: Isa) -> float:
         position = 5 + self.count * self._take_cycles(isa) + self._finish_cycles(isa)
-        positions = (end - first) * self.op.across.out_width
-        return positions * position + self.addressing(isa, end - first)
+        return self.op.across.out_width * position
 
     def call(self, site: CallSite) -> list[str]:
         read = self.layer.reads[0]

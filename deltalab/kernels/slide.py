@@ -7,7 +7,7 @@ import numpy as np
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.conv import ConvKernel
-from deltalab.kernels.dot import halves, in_patch_order, starting_sums
+from deltalab.kernels.dot import group_channels, halves, in_patch_order
 from deltalab.kernels.filter import Form, OutputMode, word_table
 from deltalab.kernels.kernel import CallSite, Workspace
 from deltalab.model.ops import Across, Conv
@@ -86,8 +86,7 @@ class SlideKernel(ConvKernel):
         return -((first - end) // 2) * (call + self.addressing(isa, 1)) - saved
 
     def call(self, site: CallSite) -> list[str]:
-        portable = super().call(site)
-        return ["#if DL_DSP", *site.each_column(self.column(site)), "#else", *portable, "#endif"]
+        return text.if_dsp(site.each_column(self.column(site)), super().call(site))
 
     def column(self, site: CallSite) -> list[str]:
         about, read = self.filter(site), self.read
@@ -119,7 +118,7 @@ class SlideKernel(ConvKernel):
         for own in np.arange(self.outputs).reshape(-1, 4):
             whole = halves(ordered[own], offset=False)[0].reshape(2, taps, -1, 2)
             weights.append(whole.transpose(2, 1, 0, 3).astype("<i2", order="C").view(np.int8))
-            channels += [starting_sums(rows.bias[own], offset=False), rows.factors[own]]
+            channels += group_channels(rows, own, offset=False)
         fields: text.Fields = {"lanes": self.lanes, "pitch": self.pitch}
         fields |= {"weight_bytes": rows.weights.size, "straight": self.straight}
         return Form(word_table(weights), word_table(channels), fields | self.routines(site, mode))

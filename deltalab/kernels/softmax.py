@@ -18,11 +18,9 @@ def exponentials(site: CallSite, name: str, op: Softmax) -> tuple[str, int]:
 class SoftmaxKernel(Kernel[Softmax]):
     header, serves = "softmax.h", Softmax
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        each = self.layer.features * (
-            by_isa(isa, 19, 26, 90) + by_isa(isa, 50, 70, 300) / self.op.depth
-        )
-        return (end - first) * each + self.addressing(isa, end - first)
+    def column_cycles(self, isa: Isa) -> float:
+        each = by_isa(isa, 19, 26, 90) + by_isa(isa, 50, 70, 300) / self.op.depth
+        return self.layer.features * each
 
     def call(self, site: CallSite) -> list[str]:
         layer, op = self.layer, self.op

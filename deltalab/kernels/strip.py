@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deltalab.cores import Isa
+from deltalab.kernels import text
 from deltalab.kernels.depthwise import DepthwiseKernel
 from deltalab.kernels.filter import Form, OutputMode, rows_of, word_table
 from deltalab.kernels.kernel import CallSite
@@ -53,15 +54,10 @@ class StripKernel(DepthwiseKernel):
         assert self.mode is not None
         a = self.op.across
         padding = (strip.positions - 1) * a.stride + a.kernel - strip.pixels
-        row = 2 + 4 * strip.pixels / 3 + (1 + strip.positions) * a.kernel - padding
-        outputs = strip.positions * (1 + self.mode.cycles)
-        return 60 + self.channels * (10 + self.row_count * row + outputs)
-
-    def routine(self, site: CallSite, strip: Strip) -> str:
-        assert self.mode is not None
-        a = self.op.across
-        sizes = self.row_count, a.kernel, a.stride, *strip, self.op.inputs, self.channels
-        return site.constants.routine(["strip.S"], "strip", *sizes, a.pads, self.mode)
+        products = 0.68 * (strip.positions * a.kernel - padding)
+        row = 4 + (a.kernel == 3) + (self.op.inputs > 1) + 1.5 * strip.pixels + products
+        outputs = strip.positions * self.mode.cycles
+        return 60 + self.channels * (11 + self.row_count * row + outputs)
 
     @cached_property
     def strips(self) -> list[Strip]:
@@ -71,41 +67,34 @@ class StripKernel(DepthwiseKernel):
             found.append(Strip(max(0, -first), min(a.width, last) - max(0, first), len(own)))
         return found
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
+    def column_cycles(self, isa: Isa) -> float:
         if isa is not Isa.DSP:
-            return super().cycles(isa, first, end) + 1
-        column = sum(map(self.strip_cycles, self.strips))
-        return (end - first) * column + self.addressing(isa, end - first)
+            return super().column_cycles(isa) + 1
+        return sum(map(self.strip_cycles, self.strips))
 
     def column(self, site: CallSite) -> list[str]:
-        portable = super().column(site)
+        portable, a = super().column(site), self.op.across
         about, x, calls = f"&{self.layer.name}_filter", 0, []
+        assert self.mode is not None
         for strip, same in groupby(self.strips):
-            routine = self.routine(site, strip)
+            sizes = self.row_count, a.kernel, a.stride, *strip, self.op.inputs, self.channels
+            routine = site.constants.routine(["strip.S"], "strip", *sizes, a.pads, self.mode)
             count = len(list(same))
             calls.append(
                 f"dl_strips({about}, {routine}, taps, {x}, {strip.positions}, {count}, out);"
             )
             x += count * strip.positions
         clamp = f"dl_clamp_all(out, {self.layer.features}, {self.layer.name}_filter.range);"
-        return [
-            "#if DL_DSP",
-            f"int8_t *out = {site.out};",
-            *calls,
-            clamp,
-            "#else",
-            *portable,
-            "#endif",
-        ]
+        return text.if_dsp([f"int8_t *out = {site.out};", *calls, clamp], portable)
 
     def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows = rows_of(self.op)
-        taps = np.zeros((self.channels, -(-self.pixels // 4) * 4), np.int8)
-        taps[:, : self.pixels] = rows.weights
-        zero, bias = self.op.input_zero, rows.bias_for(self.op.input_zero)
+        by_row = rows.weights.reshape(self.op.weights.shape[:3])
+        taps = np.pad(by_row, [(0, 0), (0, 0), (0, 2)])[..., [0, 1, 1, 2]].astype(np.int8)
+        zero, bias = self.op.input_zero, rows.dsp_bias(self.op.input_zero)
         biases = [bias]
         if self.op.across.pads:  # a tap that is left out has no zero point to take off
-            by_pixel = rows.weights.reshape(self.op.weights.shape[:3]).sum(axis=1)
+            by_pixel = by_row.sum(axis=1)
             biases = [bias + zero * by_pixel[:, 0], bias + zero * by_pixel[:, -1], bias]
         channels = zip(np.stack(biases, axis=1), taps, rows.factors, strict=True)
         return Form(word_table([part for own in channels for part in own]), None, {})

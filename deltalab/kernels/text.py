@@ -21,6 +21,10 @@ def block(head: str, body: list[str]) -> list[str]:
     return [head, *indented(body)] if len(body) == 1 else [f"{head} {{", *indented(body), "}"]
 
 
+def if_dsp(body: list[str], otherwise: list[str]) -> list[str]:
+    return ["#if DL_DSP", *body, "#else", *otherwise, "#endif"]
+
+
 def function(comment: str, signature: str, body: list[str]) -> str:
     remark = [f"/* {comment} */"] if comment else []
     return "\n".join([*remark, signature, "{", *indented(body), "}"])

@@ -49,9 +49,8 @@ class ZippedKernel(DepthwiseKernel):
         if isa is not Isa.DSP:
             return super().cycles(isa, first, end) + 1
         full, rest = divmod(end - first, self.columns_per_call)
-        return full * self._call_cycles(self.columns_per_call) + bool(rest) * self._call_cycles(
-            rest
-        )
+        last = self._call_cycles(rest) if rest else 0
+        return full * self._call_cycles(self.columns_per_call) + last
 
     def _call_cycles(self, columns: int) -> float:
         assert self.mode is not None
@@ -85,12 +84,12 @@ class ZippedKernel(DepthwiseKernel):
             *text.block("for (int i = at; i < at + count; i++)", unzip_two),
         ]
         calls = text.block(f"for (int at = first; at < end; at += {most})", body)
-        return ["#if DL_DSP", *calls, "#else", *portable, "#endif"]
+        return text.if_dsp(calls, portable)
 
     def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
         rows, size = rows_of(self.op), -(-self.steps // 2) * 4
         taps = in_patch_order(np.pad(rows.weights, [(0, 0), (0, size - self.pixels)]), size)
-        bias = rows.bias_for(self.op.input_zero)[:, None]
+        bias = rows.dsp_bias(self.op.input_zero)[:, None]
         channels = zip(bias, taps.astype(np.int8), rows.factors, strict=True)
         fields: text.Fields = {}
         for field, outputs in (("full", self.columns_per_call), ("pair", 2)):

@@ -38,10 +38,8 @@ def estimate_by_layer(plan: Plan) -> dict[str, float]:
 def _run_cycles(plan: Plan, run: Run) -> float:
     isa = plan.target.isa
     if run.action is Action.COMPUTE:
-        fold = plan.folds.get(run.layer)
-        merge = (
-            4 * plan.fold_kernel(run.layer).clear_cycles(isa) if fold and fold.edges_apart else 0
-        )
+        merges = run.layer in plan.folds and plan.folds[run.layer].edges_apart
+        merge = 4 * plan.fold_kernel(run.layer).clear_cycles(isa) if merges else 0
         return merge + cycles_of(plan.kernels[run.layer], isa, run.first, run.end)
     kernel = plan.fold_kernel(run.layer)
     if run.action is Action.CLEAR:

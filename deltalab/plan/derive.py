@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from deltalab.cores import Target
 from deltalab.kernels import kernels_for
-from deltalab.kernels.kernel import Kernel, Steady
+from deltalab.kernels.kernel import Steady
 from deltalab.model.geometry import geometry_of, is_fold
 from deltalab.model.graph import Model
 from deltalab.plan.cost import cycles_of
@@ -59,51 +59,49 @@ def plans_of(request: Request, strategy: Strategy, bursts: list[int]) -> Iterato
             stores=stores,
             scratch_bytes=scratch_bytes,
             folds=demand.folds,
-            kernels=_cheapest_kernels(model, request.target, runs, stores, strategy),
+            kernels={},
         )
-        yield plan
+        yield (plan := with_cheapest_kernels(plan, plan.strategy))
         for fewer in (replace(plan.strategy, wide=False), replace(plan.strategy, paired=False)):
             if plan.most_columns > fewer.most_columns:
-                kernels = _cheapest_kernels(model, request.target, runs, stores, fewer)
-                yield (plan := replace(plan, strategy=fewer, kernels=kernels))
+                yield (plan := with_cheapest_kernels(plan, fewer))
 
 
-def _cheapest_kernels(
-    model: Model,
-    target: Target,
-    runs: tuple[Run, ...],
-    stores: tuple[tuple[Store, ...], ...],
-    strategy: Strategy,
-) -> dict[int, Kernel]:
-    computes = defaultdict(list)
-    for run in runs:
+def with_cheapest_kernels(plan: Plan, strategy: Strategy) -> Plan:
+    model, stores, computes = plan.model, plan.stores, defaultdict(list)
+    for run in plan.runs:
         if run.action is Action.COMPUTE:
             computes[run.layer].append(run)
     chosen = {}
     for index, own in sorted(computes.items()):
         layer = model.layers[index]
         sources = tuple(model.layers[read.source] for read in layer.reads)
-        steady = _steady(own, stores[index])
+        source = stores[layer.reads[0].source] if layer.reads else ()
+        steady = _steady(own, stores[index], source, strategy)
         options = kernels_for(layer, sources, is_fold(layer, model), strategy.tuned, steady)
         if len(options) > 1:
             options = [each for each in options if each.columns_per_call <= strategy.most_columns]
         if len(options) > 1:
-            spans = [(target.isa, run.first, run.end) for run in own]
+            spans = [(plan.target.isa, run.first, run.end) for run in own]
             options = sorted(options, key=lambda k: sum(cycles_of(k, *span) for span in spans))
         chosen[index] = options[0]
-    return chosen
+    return replace(plan, strategy=strategy, kernels=chosen)
 
 
-def _steady(runs: list[Run], stores: tuple[Store, ...]) -> Steady | None:
-    rings = [store.ring for store in stores if store.scratch_offset is None]
+def _steady(
+    runs: list[Run], own: tuple[Store, ...], source: tuple[Store, ...], strategy: Strategy
+) -> Steady | None:
     new = [run.while_waiting for run in runs if run.always]
-    if (
-        len(rings)
-        == len(new)
-        == 1
-        == rings[0].phases
-        == rings[0].advance
-        == new[0].end - new[0].first
-    ):
-        return Steady(new[0].first, beside_edges=runs != new)
+    if _moving_by_one(own) is None or len(new) != 1 or new[0].end - new[0].first != 1:
+        return None
+    column, starts = new[0].first, [run.first for run in runs]
+    may_keep = strategy.edge_sums and starts[0] < column and starts == sorted(starts)
+    return Steady(column, runs != new, _moving_by_one(source) if may_keep else None)
+
+
+def _moving_by_one(stores: tuple[Store, ...]) -> int | None:
+    """The first column of a layer's ring, if that gets one new column in each period."""
+    for store in stores:
+        if store.scratch_offset is None and store.ring.phases == store.ring.advance == 1:
+            return store.columns.start
     return None

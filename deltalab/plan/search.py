@@ -14,7 +14,7 @@ from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.plan.carry import period_of
 from deltalab.plan.cost import estimate_cycles
-from deltalab.plan.derive import Request, plans_of
+from deltalab.plan.derive import Request, plans_of, with_cheapest_kernels
 from deltalab.plan.equivalents import simplified, sliding_folds
 from deltalab.plan.plan import Action, Folding, Plan, Run, Strategy, Variant
 
@@ -39,7 +39,7 @@ def make_plan(
     """The plan for one of VARIANTS. Tuned delta takes the fastest that fits `ram_budget` bytes.
 
     If a `device` is named it fits that too, or else is the smallest, which `export` refuses.
-    Where flash has wait states, the room left in a budget goes to weights.
+    The room left in a budget goes to edges' sums and, where flash has wait states, to weights.
     """
     part, target = chosen(device, target)
     request, budget = _request(model, stride, target), budget_of(ram_budget)
@@ -58,6 +58,10 @@ def make_plan(
             ".",
         )
     plan = replace(plan, ram_budget=budget, device=part)
+    if budget and delta:
+        keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
+        if keeping.ram_bytes <= room and TIE * estimate_cycles(keeping) < estimate_cycles(plan):
+            plan = keeping
     return _with_weights_in_ram(plan, int(room)) if budget else plan
 
 
@@ -124,11 +128,8 @@ def _front(request: Request) -> Iterator[Plan]:
 
 def _spelled_out(plan: Plan, cycles: float) -> Plan:
     """Where finding the columns takes much of the time, each gets code with its own constants."""
-    found, spelled, room = (
-        [],
-        frozenset[Run](),
-        SPELLED_BYTES if plan.target.isa is Isa.DSP else 0.0,
-    )
+    found, spelled = [], frozenset[Run]()
+    room = SPELLED_BYTES if plan.target.isa is Isa.DSP else 0.0
     for (layer, action, _), runs in plan.steps.items():
         saved, code = plan.kernels[layer].spelling(columns := sum(r.end - r.first for r in runs))
         is_plain = action is not Action.SPREAD and not plan.model.layers[layer].op.recurrent_state

@@ -48,13 +48,13 @@
     halves_of_pair \spacing, \halves
     .set .Lwalked, 4 * \halves
     .endif
-    separate r4, r5, none, 0
-    separate r6, r7, none, 0
-    separate r8, r9, none, 0
-    separate r10, r11, none, 0
+    separate r4, r5, none, 0, \mode
+    separate r6, r7, none, 0, \mode
+    separate r8, r9, none, 0, \mode
+    separate r10, r11, none, 0, \mode
     ldr     r2, [sp, #CHANNELS]
     ldr     r12, [sp, #OUT]
-    ldr     lr, [sp, #ZERO_POINT]
+    load_zero lr, ZERO_POINT, \mode
     ldr     r1, [r2, #16]
     ldr     r3, [r2, #20]
     band_output r4, r8, r1, r3, 0, \size, \mode

@@ -86,7 +86,7 @@
     some_taps ((\taps-1)%8+1)
     ldr     r0, [sp, #INPUT]
     .endif
-    ldr     lr, [sp, #OUTPUT_ZERO]
+    load_zero lr, OUTPUT_ZERO, \mode
     ldr     r2, [sp, #LAST_OFFSET]
     two_channels_out r4, r5, \multiplier, \mode
     two_channels_out r6, r7, \multiplier, \mode

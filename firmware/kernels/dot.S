@@ -38,10 +38,13 @@
     .endm
 
 /* Afterwards `whole` is the sum of the channel that `part` is not. */
-    .macro separate whole, part, excess, offset
+    .macro separate whole, part, excess, offset, mode
     .if \offset
     sub     \whole, \whole, \part, lsl #8
     subs    \whole, \whole, \excess
+    .elseif \mode >= LINE
+    subs    \whole, \whole, \part
+    .set .Lscale_\whole, 8
     .else
     subs    \whole, \whole, \part
     asrs    \whole, \whole, #8
@@ -150,10 +153,11 @@
     .equ ONCE, 0    /* from the table at r2 */
     .equ TWICE, 1   /* the same, for two positions */
     .equ RESUMED, 2 /* from the sums at SECOND_OUT */
+    .equ KEPT, 3    /* for two positions, from the sums that the two words at EXCESS point to */
 
     .macro start_sums channels, mode, start
     .irp n, 4, 5, 6, 7, 8, 9, 10, 11
-    .if \start == RESUMED
+    .if \start >= RESUMED
     .elseif \mode == TOTALS && (\n - 4 < \channels)
     movs    r\n, #0
     .elseif \n - 3 == \channels && (\n == 4)
@@ -167,6 +171,14 @@
     adds    r2, #16
     ldmia   r8!, {r4-r7}
     str     r8, [sp, #SECOND_OUT]
+    .elseif \start == KEPT
+    ldr     r12, [sp, #EXCESS]
+    ldr     lr, [sp, #EXCESS + 4]
+    adds    r2, #16
+    ldmia   r12!, {r4-r7}
+    ldmia   lr!, {r8-r11}
+    str     r12, [sp, #EXCESS]
+    str     lr, [sp, #EXCESS + 4]
     .elseif \start == TWICE && (.Lstraight == 0)
     mov     r8, r4
     mov     r9, r5
@@ -275,16 +287,16 @@
     ldr     r0, [sp, #EXCESS]
     .endif
     .if \channels > 1
-    separate r4, r5, r0, \offset
+    separate r4, r5, r0, \offset, \mode
     .endif
     .if \channels > 3
-    separate r6, r7, r0, \offset
+    separate r6, r7, r0, \offset, \mode
     .endif
     .if \channels > 5
-    separate r8, r9, r0, \offset
+    separate r8, r9, r0, \offset, \mode
     .endif
     .if \channels > 6
-    separate r10, r11, r0, \offset
+    separate r10, r11, r0, \offset, \mode
     .endif
     .if \mode == TOTALS
     ldr     r12, [sp, #OUT]
@@ -295,7 +307,7 @@
     .else
     ldr     r2, [sp, #CHANNELS]
     ldr     r12, [sp, #OUT]
-    ldr     lr, [sp, #ZERO_POINT]
+    load_zero lr, ZERO_POINT, \mode
     ldr     r3, [r2, #4]
     ldr     r0, [r2], #8
     put     r4, r0, r3, \mode, \bits
@@ -324,41 +336,41 @@
     requantise \second, \multiplier, \divisor, lr, \mode
     .endm
 
-    .macro pair_outputs name, mode, offset
+    .macro pair_outputs name, mode, offset, start=TWICE
     .if \offset
     ldr     r0, [sp, #EXCESS]
     ldr     r3, [sp, #EXCESS + 4]
     .endif
-    separate r4, r5, r0, \offset
-    separate r6, r7, r0, \offset
-    separate r8, r9, r3, \offset
-    separate r10, r11, r3, \offset
+    separate r4, r5, r0, \offset, \mode
+    separate r6, r7, r0, \offset, \mode
+    separate r8, r9, r3, \offset, \mode
+    separate r10, r11, r3, \offset, \mode
     ldr     r2, [sp, #CHANNELS]
-    ldr     lr, [sp, #ZERO_POINT]
-    ldr     r3, [r2, #4]
-    ldr     r12, [r2, #8]
-    ldr     r0, [r2], #32
-    both_outputs r4, r8, r0, r3, \mode
-    ldr     r0, [r2, #-20]
-    ldr     r3, [r2, #-16]
-    both_outputs r5, r9, r12, r0, \mode
-    ldr     r0, [r2, #-12]
-    ldr     r12, [r2, #-8]
-    both_outputs r6, r10, r3, r0, \mode
-    ldr     r0, [r2, #-4]
-    ldr     r3, [sp, #SECOND_OUT]
-    both_outputs r7, r11, r12, r0, \mode
     ldr     r12, [sp, #OUT]
-    .irp n, 5, 6, 7
-    strb    r\n, [r12, #\n - 4]
-    .endr
-    .irp n, 9, 10, 11
-    strb    r\n, [r3, #\n - 8]
-    .endr
+    load_zero lr, ZERO_POINT, \mode
+    ldr     r3, [r2, #4]
+    ldr     r0, [r2], #8
+    both_outputs r4, r8, r0, r3, \mode
     strb    r4, [r12], #4
-    strb    r8, [r3], #4
-    str     r3, [sp, #SECOND_OUT]
-    next_group \name, 4, \mode, TWICE
+    ldr     r4, [sp, #SECOND_OUT]
+    ldr     r3, [r2, #4]
+    ldr     r0, [r2], #24
+    both_outputs r5, r9, r0, r3, \mode
+    strb    r5, [r12, #-3]
+    strb    r9, [r4, #1]
+    ldr     r0, [r2, #-16]
+    ldr     r3, [r2, #-12]
+    ldr     r5, [r2, #-8]
+    ldr     r9, [r2, #-4]
+    both_outputs r6, r10, r0, r3, \mode
+    both_outputs r7, r11, r5, r9, \mode
+    strb    r6, [r12, #-2]
+    strb    r7, [r12, #-1]
+    strb    r10, [r4, #2]
+    strb    r11, [r4, #3]
+    strb    r8, [r4], #4
+    str     r4, [sp, #SECOND_OUT]
+    next_group \name, 4, \mode, \start
     .endm
 
 /* Two positions from each load of a weight, in groups of four channels. A straight routine is

@@ -57,13 +57,19 @@ DL_CALLED uint32_t dl_wide_excess(const int16_t *patch, int count)
     return 128 * sum;
 }
 
+/* The steps that a loop of `round` steps leaves out at first, for `count` entries. */
+DL_INLINE int dl_lead(int count, unsigned round)
+{
+    const unsigned steps = (unsigned)count / 4;
+    return (int)((steps + round - 1) / round * round - steps);
+}
+
 /* Runs one of dot.S's routines on channels first..end, in groups of `lanes`. */
 DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, dl_product p, int first, int end,
                           int lanes, int out_bytes, int8_t *out, int8_t *second_out)
 {
     const int row = dl_round_up(dl_depth(f)), count = dl_round_up(p.count);
-    const unsigned round = routine == f->pair ? 7 : 6, steps = (unsigned)count / 4;
-    const int lead = (int)((steps + round - 1) / round * round - steps);
+    const int lead = dl_lead(count, routine == f->pair ? 7 : 6);
     const int skip = lanes * (row - count);
     const int8_t *const weights = p.weights + first * row + lanes * p.start;
     const intptr_t channels = (intptr_t)p.channels + 12 * first;

@@ -46,6 +46,9 @@
     .macro begin name
     routine \name
     push    {r0-r11, lr}
+    .irp n, 4, 5, 6, 7, 8, 9, 10, 11
+    .set .Lscale_r\n, 0         /* bits by which a line's sum is too large */
+    .endr
     .endm
 
     .macro finish name
@@ -59,12 +62,25 @@
     .equ SIGNED, 1
     .equ AMPLIFIED, 2 /* some channel's shift is 0 or more */
     .equ TOTALS, 3    /* no requantising: the sums are added to int32 totals */
+    .equ LINE, 4      /* and above: RECTIFIED, by a line with a shift of 1 bit or more */
+
+    .macro load_zero to, place, mode
+    .if \mode < LINE
+    ldr     \to, [sp, #\place]
+    .endif
+    .endm
 
 /* From an accumulator to an output. With 2 * multiplier - 2^32, SMMLAR is tflite-micro's first
  * rounding. SMMLSR by -2^(32 + shift) is its second, once negative halves are moved off the tie.
  * An amplified layer doubles the value in between, so that a shift of 0 has a divisor too, and
- * keeps its left shifts in the divisors' low bytes. */
+ * keeps its left shifts in the divisors' low bytes. A line has its slope and its intercept in the
+ * place of those two, and needs no zero point. */
     .macro requantise value, multiplier, divisor, zero_point, mode, bits=8
+    .if \mode >= LINE
+    smmla   \value, \value, \multiplier, \divisor
+    ssat    \value, #\bits, \value, asr #\mode - LINE + 1 + .Lscale_\value
+    .exitm
+    .endif
     .if \mode == AMPLIFIED
     lsl     \value, \value, \divisor
     .endif

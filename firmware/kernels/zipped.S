@@ -70,7 +70,7 @@
     zipped_step 6, r10, r11, r12, r2, r3
     ldr     r3, [r1, #4]
     ldr     r2, [r1], #8
-    ldr     lr, [sp, #ZIPPED_ZERO]
+    load_zero lr, ZIPPED_ZERO, \mode
     .if \channel
     ldr     r12, [sp, #ZIPPED_END]
     .endif
