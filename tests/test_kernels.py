@@ -266,8 +266,8 @@ def test_kept_edge_sums_are_exact_from_the_first_decision(seed):
 def test_edge_sums_are_kept_only_where_the_budget_has_room():
     layers = [b.conv(32, 3, dilation=2**n, padding="causal") for n in range(4)]
     model = b.build([*layers, b.global_mean()], 64, 4)
-    fast = dl.make_plan(model, ram_budget=20_000)
-    small = dl.make_plan(model, ram_budget=dl.make_plan(model).ram_bytes + 100)
+    fast = dl.make_plan(model)
+    small = dl.make_plan(model, ram_budget=fast.ram_bytes - 1)
     assert "Edge" in kernel_names(fast) and "Edge" not in kernel_names(small)
     assert measure_plan(fast, M4).cycles < 0.9 * measure_plan(small, M4).cycles
     assert_parity(dl.check_parity(fast))

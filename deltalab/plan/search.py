@@ -23,6 +23,7 @@ MAX_STRIDE = 100_000
 MAX_CUTS = 6
 TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
 WIDE_TIE = 1.015  # the same, for a plan that saves a tenth of the RAM
+WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM
 WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise a plan's RAM
 
 SPELLED_BYTES = 8192  # of flash at most for unrolling, which must save a fiftieth of the cycles
@@ -39,7 +40,7 @@ def make_plan(
     """The plan for one of VARIANTS. Tuned delta takes the fastest that fits `ram_budget` bytes.
 
     If a `device` is named it fits that too, or else is the smallest, which `export` refuses.
-    The room left in a budget goes to edges' sums and, where flash has wait states, to weights.
+    Where flash has wait states, the room left in a budget goes to weights.
     """
     part, target = chosen(device, target)
     request, budget = _request(model, stride, target), budget_of(ram_budget)
@@ -58,10 +59,6 @@ def make_plan(
             ".",
         )
     plan = replace(plan, ram_budget=budget, device=part)
-    if budget and delta:
-        keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
-        if keeping.ram_bytes <= room and TIE * estimate_cycles(keeping) < estimate_cycles(plan):
-            plan = keeping
     return _with_weights_in_ram(plan, int(room)) if budget else plan
 
 
@@ -117,7 +114,11 @@ def _front(request: Request) -> Iterator[Plan]:
     foldings = list(Folding) if sliding_folds(model) else [Folding.RESCAN]
     cycles = _estimated(request, *(Strategy(0, folding) for folding in foldings))
     plan = _without_budget({each: own for each, own in cycles.items() if each.strategy.paired})
-    yield _spelled_out(plan, cycles[plan])
+    spelled = _spelled_out(plan, cycles[plan])
+    keeping = with_cheapest_kernels(spelled, replace(plan.strategy, edge_sums=True))
+    if keeping.ram_bytes > plan.ram_bytes and WORTH_SUMS * estimate_cycles(keeping) < cycles[plan]:
+        yield keeping
+    yield spelled
     cycles = cycles | _estimated(
         request, *(() if model.carries_state else _trades(model, foldings))
     )
