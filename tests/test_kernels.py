@@ -405,3 +405,10 @@ def test_room_in_a_budget_goes_to_weights_where_flash_is_slow():
     assert cycles == sorted(cycles, reverse=True)
     for core in ("M4", "M0+"):
         assert_parity(dl.check_parity(plan, core=core))
+
+
+def test_long_kernels_on_one_channel_take_no_band():
+    conv = b.conv(8, (10, 8), (2, 2), padding="same")
+    plan = dl.make_plan(b.build([conv, b.flatten(), b.dense(4)], 49, (40, 1)), 16)
+    banded = replace(plan, kernels=plan.kernels | {1: as_kernel(BandKernel, plan.kernels[1])})
+    assert measure_plan(plan, M4).cycles < 0.95 * measure_plan(banded, M4).cycles

@@ -73,6 +73,8 @@ class BandKernel(PairKernel):
             fewer = self.addressing(isa, end - first) * (taps - slices / count) / (taps + 1)
             return super().cycles(isa, first, end) + self.widen_cycles(isa, slices) - fewer
         singly = slices * self.tap_size * by_isa(isa, 4.5, 4, 5) if self.op.inputs % 4 else 0
+        if self.read.kernel > 8:  # measured: the loop over so many taps costs as much again
+            singly *= 2
         column = (
             (singly or self.widen_cycles(isa, slices))
             + slices * 5
