@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -22,6 +21,18 @@ from deltalab.plan.carry import restarted
 from deltalab.plan.plan import Plan, Variant
 from deltalab.plan.search import budget_of, make_plan
 
+Found = TypeVar("Found")
+
+
+class _Once(Generic[Found]):
+    """Like cached_property, whose one lock in Python 3.11 would keep all other cases waiting."""
+
+    def __init__(self, find: Callable[[Any], Found]) -> None:
+        self.find = find
+
+    def __get__(self, case: "Case", _: type) -> Found:
+        return vars(case).setdefault(self.find.__name__, self.find(case))
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
@@ -36,12 +47,12 @@ class Case:
     assumptions: Assumptions = field(default_factory=Assumptions)
     core: str | Target | None = None
 
-    @cached_property
+    @_Once
     def plan(self) -> Plan:
         settings = self.stride, self.ram_budget, self.variant, self.core, self.device
         return make_plan(self.model, *settings)
 
-    @cached_property
+    @_Once
     def measurement(self) -> Measurement:
         named, target = chosen(self.device, self.core)
         part, budget = named or usual_device(target.name), budget_of(self.ram_budget)
@@ -56,11 +67,11 @@ class Case:
 
         return replace(from_json(cached(self.model, request, compute)), device=part)
 
-    @cached_property
+    @_Once
     def verdict(self) -> Verdict:
         return judge(self.measurement, assumptions=self.assumptions)
 
-    @cached_property
+    @_Once
     def per_window(self) -> Verdict:
         """The baseline: the same tuned kernels on each window alone.
 
