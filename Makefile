@@ -34,4 +34,5 @@ benchmark: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[convert,test]'
+	$(BIN)/python -m compileall -q deltalab
 	touch $@

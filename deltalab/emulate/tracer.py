@@ -33,7 +33,7 @@ class _Access(ctypes.Structure):
 
 
 class _Caches(ctypes.Structure):
-    _fields_ = ("nodes", c_void_p), ("held", c_uint32 * SIZES), ("seen", c_uint32)
+    _fields_ = ("nodes", c_void_p), ("oldest", c_uint32 * SIZES), ("seen", c_uint32)
 
 
 _Drain = ctypes.CFUNCTYPE(None)
@@ -100,7 +100,7 @@ class Tracer:
             return
         for caches in self._bus.caches:
             # The margin is for an access that begins in flash and ends beyond it.
-            self._nodes.append(np.zeros((SIZES + self._bus.flash_size // 4 + 64, 3), np.uint32))
+            self._nodes.append(np.zeros((self._bus.flash_size // 4 + 64, 3), np.uint32))
             caches.nodes = self._nodes[-1].ctypes.data
         self._hook(unicorn.UC_HOOK_CODE, _hooks().on_instruction, self._bus)
         self._cpu.ctl_flush_tb()  # type: ignore[attr-defined]

@@ -24,40 +24,35 @@ void on_block(void *cpu, uint64_t address, uint32_t size, block_log *log)
 }
 
 /* Caches of 1, 2, 4, ... lines at once, each of which drops the line that was used longest ago.
- * Tier t is a queue of the lines that the cache of 2^t holds and no smaller one does.
- * The first SIZES nodes head those queues. */
+ * All lines are in one ring, by age, which node 0 closes. Tier t is the stretch of it that the
+ * cache of 2^t holds and no smaller one does. */
 typedef struct { uint32_t newer, older, tier_plus_1; } node;
-typedef struct { node *nodes; uint32_t held[SIZES], seen; } caches;
-
-static void unlink_node(caches *c, uint32_t n)
-{
-    node *own = &c->nodes[n];
-    c->nodes[own->newer].older = own->older;
-    c->nodes[own->older].newer = own->newer;
-    c->held[own->tier_plus_1 - 1]--;
-}
+typedef struct { node *nodes; uint32_t oldest[SIZES], seen; } caches;
 
 /* The tier in which a line was. SIZES if it has dropped out of all, and SIZES + 1 if it is new. */
 static uint32_t use(caches *c, uint32_t line)
 {
-    uint32_t n = SIZES + line, was = c->nodes[n].tier_plus_1;
+    node *const all = c->nodes, *const own = &all[line + 1];
+    const uint32_t was = own->tier_plus_1, seen = c->seen += !was;
     if (was == 1)
         return 0;
-    if (was && was <= SIZES)
-        unlink_node(c, n);
-    c->seen += !was;
-    for (uint32_t tier = 0; tier < SIZES; tier++) {
-        node *head = &c->nodes[tier];
-        if (!c->held[tier])
-            head->newer = head->older = tier;
-        c->nodes[n] = (node){tier, head->older, tier + 1};
-        head->older = c->nodes[head->older].newer = n;
-        if (++c->held[tier] <= ((1u << tier) + 1) / 2)
-            break;
-        n = head->newer;
-        unlink_node(c, n);
-        c->nodes[n].tier_plus_1 = SIZES + 1;
+    if (was) {
+        if (was <= SIZES && c->oldest[was - 1] == line + 1)
+            c->oldest[was - 1] = own->newer;
+        all[own->newer].older = own->older;
+        all[own->older].newer = own->newer;
     }
+    *own = (node){0, all[0].older, 1};
+    all[all[0].older].newer = line + 1;
+    all[0].older = line + 1;
+    uint32_t tier = 0;
+    for (; tier < SIZES && tier + 1 != was && seen > 1u << tier; tier++) {
+        node *const dropped = &all[c->oldest[tier]];
+        dropped->tier_plus_1 = tier + 2;
+        c->oldest[tier] = dropped->newer;
+    }
+    if (!was && tier < SIZES) /* that cache is not yet too small */
+        c->oldest[tier] = all[0].newer;
     return was ? was - 1 : SIZES + 1;
 }
 
