@@ -197,5 +197,5 @@ def test_the_whole_stream_reference_is_tflm_without_resets():
 def test_carrying_is_refused_where_it_has_no_meaning():
     with pytest.raises(dl.Refused, match="no recurrent layer"):
         dl.carry_state(dl.shipped())
-    with pytest.raises(dl.Refused, match="multiple of 2"):
+    with pytest.raises(dl.Refused, match=r"multiple of 2.*stride=2\."):
         dl.make_plan(dl.carry_state(b.build(RECURRENT, window=20)), 3)

@@ -7,7 +7,7 @@ from typing import Any
 
 from deltalab.answer.commands import export_command, step_command
 from deltalab.answer.page import Folded, Good, Page, Problem, Shown, Table, cell, span
-from deltalab.answer.report import Report
+from deltalab.answer.report import FAR_APART, Report
 from deltalab.answer.steps import Step
 from deltalab.measurement.assumptions import OVER_HEADLINE
 from deltalab.measurement.cmsis import Baseline
@@ -146,7 +146,7 @@ def _about_time(verdict: Verdict) -> str:
         said.append("This part's flash is partly assumed, so the error may be larger.")
     if board := verdict.timed_on_board:
         said.append(f"Your board counted {board.cycles:,}, and the verdict uses that.")
-        if board.cycles > 1.25 * verdict.estimated_cycles:
+        if verdict.board_ratio > FAR_APART:
             said.append("Check that it was built with -O2 for this core, and that caches are on.")
     return " ".join(said)
 

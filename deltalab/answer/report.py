@@ -86,10 +86,8 @@ class Report:
         along = f"With time along axis {origin.time_axis}, it" if origin.turned else "It"
         counted = "with the front end" if verdict.given.frame_cycles else "for the network alone"
         said = f"{word}. {along} is {cell(self.speedup)} times as fast as per window, {counted}."
-        board = verdict.timed_on_board
-        ratio = board.cycles / verdict.estimated_cycles if board else 1
-        if not 1 / FAR_APART <= ratio <= FAR_APART:
-            said += f" Your board takes {cell(ratio)} times the estimate."
+        if not 1 / FAR_APART <= verdict.board_ratio <= FAR_APART:
+            said += f" Your board takes {cell(verdict.board_ratio)} times the estimate."
         return said
 
     @property
@@ -142,10 +140,8 @@ class Report:
     def as_dict(self, source: Sequence[str] = ()) -> dict[str, object]:
         """What the command line prints as JSON. `source` names the model in the steps' commands."""
         plan, parity, m, verdict = self.plan, self.parity, self.measurement, self.verdict
-        ranges, name = (
-            ("ms", "load", "worst_push_ms", "microjoules", "battery_days"),
-            plan.model.name,
-        )
+        ranges = "ms", "load", "worst_push_ms", "microjoules", "battery_days"
+        name = plan.model.name
         source = source or [name if name in SHIPPED else f"{name}.tflite"]
         steps = [
             {

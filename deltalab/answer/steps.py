@@ -8,6 +8,7 @@ from deltalab.measurement.case import Case, in_parallel
 from deltalab.measurement.verdict import Verdict
 from deltalab.plan.carry import carry_state
 from deltalab.plan.explain import edge_share, grid_of
+from deltalab.plan.search import nearest_multiple
 from deltalab.rewrite.unpadding import without_padding
 
 LEAST_GAIN = 1.1
@@ -33,7 +34,7 @@ Idea = tuple[str, Case] | tuple[str, Case, Command] | None
 
 def next_steps(case: Case, verdict: Verdict) -> list[Step]:
     """Exact steps first; then those that leave fewer obstacles; then the fastest."""
-    obstacles = len(replace(verdict, board=None, slowdown=_slowdown(verdict)).obstacles)
+    obstacles = len(replace(verdict, board=None, slowdown=verdict.board_ratio).obstacles)
 
     def tried(think: Callable[[Case, Verdict], Idea]) -> Step | None:
         try:
@@ -41,7 +42,7 @@ def next_steps(case: Case, verdict: Verdict) -> list[Step]:
             if idea is None:
                 return None
             about, other, *commands = idea
-            found = replace(other.verdict, slowdown=_slowdown(verdict))
+            found = replace(other.verdict, slowdown=verdict.board_ratio)
         except Refused:  # such as a budget that nothing fits
             return None
         gain, left = verdict.cycles / found.cycles, len(found.obstacles)
@@ -60,16 +61,11 @@ def next_steps(case: Case, verdict: Verdict) -> list[Step]:
     return ranked[:MOST_STEPS]
 
 
-def _slowdown(verdict: Verdict) -> float:
-    board = verdict.timed_on_board
-    return board.cycles / verdict.estimated_cycles if board else 1
-
-
 def _lined_up(case: Case, _: Verdict) -> Idea:
-    grid = grid_of(case.plan)
+    grid = grid_of(case.plan.model)
     if case.stride % grid == 0:
         return None
-    stride = max(1, (2 * case.stride + grid - 1) // (2 * grid)) * grid  # of two, the smaller
+    stride = nearest_multiple(case.stride, grid)
     return f"Stride {stride} lines up with the layers' own", replace(case, stride=stride)
 
 
@@ -103,11 +99,11 @@ def _keeping_up(case: Case, verdict: Verdict) -> Idea:
     if not verdict.rate_known or verdict.load.worst <= 1:
         return None
     base = case if verdict.free_ram >= 0 else _within_free_ram(case, verdict)
-    grid, window = grid_of(case.plan), case.model.window
+    grid, window = grid_of(case.plan.model), case.model.window
     strides = sorted({min(grid << n, window) for n in range(window.bit_length() + 1)})
     for stride in (stride for stride in strides if stride > case.stride):
         other = replace(base, stride=stride)
-        if replace(other.verdict, slowdown=_slowdown(verdict)).load.worst <= 1:
+        if replace(other.verdict, slowdown=verdict.board_ratio).load.worst <= 1:
             return f"Stride {stride} keeps up", other
     return None
 

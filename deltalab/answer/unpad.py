@@ -1,6 +1,5 @@
 """Unpadding a model, with what that gains and what it changes."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,7 @@ from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of
 from deltalab.plan.carry import period_of
-from deltalab.plan.explain import whole_window_layer
+from deltalab.plan.explain import grid_of, whole_window_layer
 from deltalab.plan.plan import Variant
 from deltalab.plan.search import MAX_STRIDE, make_plan
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
@@ -112,8 +111,7 @@ def unpad(
         comparison = compare(model, new, signal, labels, classes, found.before)
         cause = " The original has learned from its padding."
         new = judged(new, comparison, LEAST_AGREEMENT, accept_loss, cause)
-    spacings = (each.spacing for each in geometry_of(new) if len(each.shared) > 1)
-    own_stride = math.lcm(*spacings) if stride is None else stride
+    own_stride = grid_of(new) if stride is None else stride
     costs = measure(model, own_stride), measure(new, own_stride)
     obstacle = obstacle or whole_window_layer(new)
     if obstacle and costs[0].cycles < LEAST_GAIN * costs[1].cycles:

@@ -45,8 +45,8 @@ def generate(plan: Plan, name: str = "model") -> dict[str, str]:
     fields = _interface(plan, name) | _schedule(plan) | {"functions": "\n\n".join(functions)}
     plain = "" if plan.strategy.tuned else "#define DL_DSP 0\n\n"
     files = {
-        f"{name}.h": _filled("model.h", fields),
-        f"{name}.c": _filled("model.c", fields),
+        f"{name}.h": filled("model.h", fields),
+        f"{name}.c": filled("model.c", fields),
         f"{name}_weights.h": _titled(f"The constants of {name}.c.", constants.source() + "\n"),
         f"{name}_kernels.h": _titled(f"The kernels of {name}.c.", plain + joined(sorted(headers))),
     }
@@ -57,7 +57,7 @@ def generate(plan: Plan, name: str = "model") -> dict[str, str]:
     return files
 
 
-def _filled(template: str, fields: dict[str, object]) -> str:
+def filled(template: str, fields: dict[str, object]) -> str:
     return Template((FIRMWARE / "templates" / template).read_text()).substitute(fields)
 
 
@@ -72,7 +72,8 @@ def joined(names: Iterable[str]) -> str:
     def add(name: str) -> None:
         content = next(FIRMWARE.glob(f"*/{name}")).read_text()
         for included in _LOCAL_INCLUDE.findall(content):
-            add(included)
+            if included not in parts:
+                add(included)
         parts.setdefault(name, _LOCAL_INCLUDE.sub("", content).replace("#pragma once\n", ""))
 
     for name in names:

@@ -15,10 +15,9 @@ from deltalab.cores import Target, target_of
 from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Fault, Machine
 from deltalab.emulate.tracer import Trace
-from deltalab.engines.decisions import Decisions
 from deltalab.errors import Bug
 from deltalab.model.graph import Model
-from deltalab.model.window import stretches_of, work_of
+from deltalab.model.window import Decisions, stretches_of, work_of
 from deltalab.plan.plan import Plan
 
 AT_ONCE = 256  # samples in one call of the emulator

@@ -5,10 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from deltalab.engines.decisions import Decisions
 from deltalab.model.graph import Read
 from deltalab.model.ops import LEFT_OUT, Conv, Pool
 from deltalab.model.recurrence import Recurrence, State
+from deltalab.model.window import Decisions
 from deltalab.plan.plan import Action, Folding, Plan, Run
 
 
@@ -59,9 +59,9 @@ class Stream:
         return self.state[self.addresses(layer, columns)]
 
     def write(self, layer: int, columns: np.ndarray, values: np.ndarray) -> None:
-        self.state[self.addresses(layer, columns)] = values
+        self.state[places := self.addresses(layer, columns)] = values
         if self.watch:
-            self.watch(layer, columns, self.state[self.addresses(layer, columns)])
+            self.watch(layer, columns, self.state[places])
 
     def first_real(self, layer: int) -> int:
         """Of a layer that runs over the whole stream, earlier columns are from before it began."""

@@ -6,15 +6,16 @@ import pickle
 import signal
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from deltalab.engines.decisions import Decisions
 from deltalab.formats import flatfile
 from deltalab.interrupts import run_child
 from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
+from deltalab.model.window import Decisions, ends_of, run_layers
 
 _WORKER = Path(__file__).with_name("tflm_worker.py")
 
@@ -59,6 +60,16 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
         found = pickle.loads(result.read_bytes())
     outputs = np.hstack([*map(_as_int8, found, (each.quantisation for each in model.outputs))])
     return Decisions(outputs, found[-1] if inner else None)
+
+
+def reference_of(model: Model, windows: np.ndarray) -> tuple[Decisions, str]:
+    """tflite-micro's decisions where it can judge, or else NumPy's; and whose they are."""
+    own = ends_of(model, run_layers(model, windows))
+    try:
+        found = run_tflm(model, windows)
+    except Unavailable:
+        return own, "the NumPy window"
+    return replace(own, outputs=found.outputs) if found.logits is None else found, "tflite-micro"
 
 
 def _as_int8(values: np.ndarray, own: Quantisation) -> np.ndarray:

@@ -15,11 +15,11 @@ from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.emulate.meter import Meter
 from deltalab.engines.compiled import runaway_limit
-from deltalab.engines.tflm import Unavailable, run_tflm
+from deltalab.engines.tflm import reference_of
 from deltalab.errors import Refused
 from deltalab.measurement.measure import Measurement, from_json, read_out
 from deltalab.model.graph import Model
-from deltalab.model.window import run_layers, windows_of
+from deltalab.model.window import windows_of
 from deltalab.verify.signals import varied_signal
 
 WINDOWS = 9
@@ -49,12 +49,9 @@ def measure_cmsis(
     extra = [f"-I{Path(include).resolve()}", *flags, str(Path(library).resolve())]
     signal = varied_signal(model, 3 * model.window)
     windows = windows_of(signal, model.window, max(1, model.window // 4))[:WINDOWS]
-    tensors = run_layers(model, windows)
-    try:
-        expected, against = run_tflm(model, windows).outputs, "tflite-micro"
-    except Unavailable:
-        expected, against = tensors[-1], "the NumPy window"
-    wanted = {len(tensors) - 1: expected} | {at: tensors[at] for at in [model.logits] if at}
+    expected, against = reference_of(model, windows)
+    ends = {len(model.layers) - 1: expected.outputs, model.logits: expected.logits}
+    wanted = {at: rows for at, rows in ends.items() if at and rows is not None}
     # The faster of the two layouts counts, since a converter may give either.
     tried = [_run(Calls(model, upright), windows, wanted, core, extra) for upright in (False, True)]
     exact, measurement = min(tried, key=lambda result: (not result[0], result[1].cycles))

@@ -58,6 +58,11 @@ class Verdict:
         return self.board if self.board and self.board.ok and self.board.cycles else None
 
     @property
+    def board_ratio(self) -> float:
+        """The board's cycles over the estimate's, or 1 without any."""
+        return self.timed_on_board.cycles / self.estimated_cycles if self.timed_on_board else 1
+
+    @property
     def cycles(self) -> float:
         """What the verdict rests on: the board's count if there is one, or else the estimate."""
         board = self.timed_on_board

@@ -90,4 +90,6 @@ class Requantiser:
     high: int = 127
 
     def __call__(self, accumulator: ArrayLike) -> np.ndarray:
-        return np.clip(self.scale(accumulator) + self.zero_point, self.low, self.high)
+        return np.minimum(
+            np.maximum(self.scale(accumulator) + self.zero_point, self.low), self.high
+        )

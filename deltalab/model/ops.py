@@ -83,6 +83,8 @@ class Across:
     def patches(self, taps: np.ndarray, fill: int) -> np.ndarray:
         """Taps as [windows, columns, out_width, time kernel, kernel, channels]."""
         pixels = taps.reshape(*taps.shape[:3], self.width, -1)
+        if self.covers_all:
+            return pixels[:, :, None]
         starts = np.arange(self.out_width) * self.stride - self.pad
         at = starts[:, None] + np.arange(self.kernel) * self.dilation
         inside = (at >= 0) & (at < self.width)
@@ -136,10 +138,11 @@ class Conv(Weighted):
     def products(self, taps: np.ndarray, first_tap: int = 0) -> np.ndarray:
         """Sums of products for some consecutive taps, as [windows, columns, out_width, outputs]."""
         patches = self.centred_patches(taps)
-        rows = self.weights[:, first_tap : first_tap + taps.shape[2]].reshape(len(self.weights), -1)
-        parts = zip(np.split(patches, self.groups, -1), np.split(rows, self.groups), strict=True)
-        sums = np.hstack([x.reshape(-1, w.shape[1]) @ w.T.astype(np.float64) for x, w in parts])
-        return sums.astype(np.int64).reshape(*patches.shape[:3], -1)
+        rows = self.weights[:, first_tap : first_tap + taps.shape[2]].astype(np.float64)
+        rows = rows.reshape(self.groups, self.multiplier, -1)
+        grouped = patches.reshape(-1, self.groups, self.weights.shape[-1]).swapaxes(0, 1)
+        sums = grouped.reshape(self.groups, -1, rows.shape[2]) @ rows.swapaxes(1, 2)
+        return sums.swapaxes(0, 1).astype(np.int64).reshape(*patches.shape[:3], -1)
 
     @property
     def foldable(self) -> bool:

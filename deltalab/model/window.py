@@ -1,5 +1,6 @@
 """The reference: every column of every layer, for each window on its own."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -90,3 +91,17 @@ def stretches_of(signal: np.ndarray, window: int) -> list[slice]:
             "longer recording."
         )
     return [slice(start, stop) for start, stop in parts if stop - start >= window]
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """One int8 row for each decision."""
+
+    outputs: np.ndarray
+    # The tensor before a final softmax, flattened. Compiled engines give only its last column.
+    logits: np.ndarray | None = None
+
+
+def ends_of(model: Model, tensors: list[np.ndarray]) -> Decisions:
+    ends = [tensors[at] for at in (-1, model.logits) if at is not None]
+    return Decisions(*(tensor.reshape(len(tensor), -1) for tensor in ends))

@@ -37,8 +37,8 @@ def layer_rows(plan: Plan) -> list[LayerRow]:
     rows = []
     for index, found in enumerate(geometry_of(plan.model)):
         layer = plan.model.layers[index]
-        whole = found.whole or (layer.columns == 1 and not found.shared)
-        whole = whole or (layer.columns == 1 and _after_fold(plan, index))
+        after_fold = any(fold <= index for fold in plan.folds)
+        whole = found.whole or (layer.columns == 1 and (after_fold or not found.shared))
         shared = 0 if whole else len(found.shared)
         rows.append(
             LayerRow(
@@ -57,10 +57,6 @@ def layer_rows(plan: Plan) -> list[LayerRow]:
             )
         )
     return rows
-
-
-def _after_fold(plan: Plan, index: int) -> bool:
-    return any(fold <= index for fold in plan.folds)
 
 
 def advice(plan: Plan) -> list[str]:
@@ -125,6 +121,8 @@ def _about_whole_windows(plan: Plan) -> str | None:
         flattens = flattens and any(read.kernel > 1 for read in layer.reads)
         if layer.reads and plan.stores[index] and (geometry[index].whole or flattens):
             later = sum(plan.macs_of(run) for run in plan.runs if run.layer >= index)
+            if not later and layer.columns == 1:  # such as outputs that are joined
+                continue
             restarts = layer.op.recurrent_state
             return (
                 f"{layer.name} {'restarts in each' if restarts else 'needs the whole'} window, so "
@@ -145,13 +143,13 @@ def _about_head(plan: Plan) -> str | None:
     )
 
 
-def grid_of(plan: Plan) -> int:
+def grid_of(model: Model) -> int:
     """The strides that line up with the layers' own are its multiples."""
-    return math.lcm(*(found.spacing for found in geometry_of(plan.model) if len(found.shared) > 1))
+    return math.lcm(*(found.spacing for found in geometry_of(model) if len(found.shared) > 1))
 
 
 def _about_stride(plan: Plan) -> str | None:
-    grid = grid_of(plan)
+    grid = grid_of(plan.model)
     if plan.stride % grid == 0:
         return None
     return (

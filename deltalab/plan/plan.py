@@ -317,13 +317,13 @@ class Plan:
 
     def starts(self, layer: int, period: int, columns: np.ndarray) -> np.ndarray:
         """Where in the state some columns of the window that ends with `period` begin."""
-        own, starts = self.model.layers[layer], np.zeros_like(columns)
+        own, starts = self.model.layers[layer], None
         for store in self.stores[layer]:
             array = f"{own.name}_ring" if store.scratch_offset is None else "scratch"
             offset = self.offset_of(array) + (store.scratch_offset or 0)
-            slots = store.ring.slot(period, columns - store.columns.start)
-            starts = np.where(columns >= store.columns.start, offset + slots * own.features, starts)
-        return starts
+            at = offset + store.ring.slot(period, columns - store.columns.start) * own.features
+            starts = at if starts is None else np.where(columns < store.columns.start, starts, at)
+        return np.asarray(starts)
 
     def __repr__(self) -> str:
         return (

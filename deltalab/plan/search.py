@@ -83,6 +83,11 @@ def room_on(part: Device | None, model: Model) -> float:
     return min(part.ram_bytes - model.output_size, part.bank_bytes) if part else math.inf
 
 
+def nearest_multiple(stride: int, grid: int) -> int:
+    """Of two that are equally near, the smaller."""
+    return max(1, (2 * stride + grid - 1) // (2 * grid)) * grid
+
+
 def _request(model: Model, stride: int, target: Target) -> Request:
     """A carried state takes a step for each of its columns, however rare the decisions are."""
     stride = whole_number("stride", stride, MAX_STRIDE)
@@ -90,7 +95,9 @@ def _request(model: Model, stride: int, target: Target) -> Request:
     if stride % period:
         raise Refused(
             f"The carried state takes a step every {period} samples, so the stride must be a "
-            f"multiple of {period}, not {stride}."
+            f"multiple of {period}, not {stride}: the nearest is ",
+            Setting("stride", nearest_multiple(stride, period)),
+            ".",
         )
     return Request(model, target, stride, period)
 

@@ -9,12 +9,11 @@ import numpy as np
 from deltalab.assets import DATA
 from deltalab.cores import Target, target_of
 from deltalab.engines.compiled import Emulated, Witness
-from deltalab.engines.decisions import Decisions
 from deltalab.engines.stream import Stream
 from deltalab.engines.tflm import Crashed, Unavailable, run_tflm
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
-from deltalab.model.window import run_layers, windows_of, work_of
+from deltalab.model.window import Decisions, ends_of, run_layers, windows_of, work_of
 from deltalab.plan.carry import run_over_stream
 from deltalab.plan.equivalents import TWIN
 from deltalab.plan.plan import Action, Plan
@@ -200,11 +199,6 @@ def _spread(count: int, most: int) -> np.ndarray:
     return np.append(np.arange(most // 2), np.linspace(most // 2, count - 1, most // 2, dtype=int))
 
 
-def ends_of(model: Model, tensors: list[np.ndarray]) -> Decisions:
-    ends = [tensors[at] for at in (-1, model.logits) if at is not None]
-    return Decisions(*(tensor.reshape(len(tensor), -1) for tensor in ends))
-
-
 def _recorded(model: Model) -> tuple[np.ndarray, Decisions] | None:
     with np.load(DATA / "tflm_outputs.npz") as saved:
         keys = [f"{model.digest}_{part}" for part in ("windows", "outputs", "logits")]
@@ -263,7 +257,7 @@ class _Watcher:
             lasts = (columns < geometry.shared.stop) & (columns - moved >= geometry.shared.start)
             lasts &= off_grid == 0
             columns, values = columns[lasts] - moved, values[lasts]
-        expected = self.tensors[name][row, columns]
-        for at, feature in np.argwhere(expected != values)[:1].tolist():
+        if (wrong := (expected := self.tensors[name][row, columns]) != values).any():
+            at, feature = np.argwhere(wrong)[0]
             pair = int(expected[at, feature]), int(values[at, feature])
             self.first = Mismatch(int(self.chosen[row]), name, int(columns[at]), *pair)

@@ -1,23 +1,19 @@
 """An export's self-test: firmware/templates/self_test.c, with the checksum that it must find."""
 
-import contextlib
 import warnings
-from string import Template
 
 import numpy as np
 
-from deltalab.assets import FIRMWARE
-from deltalab.codegen.source import MARK, generate
+from deltalab.codegen.source import MARK, filled, generate
 from deltalab.cores import Isa
 from deltalab.engines.compiled import Witness
-from deltalab.engines.decisions import Decisions
-from deltalab.engines.tflm import Unavailable, run_tflm
+from deltalab.engines.tflm import reference_of
 from deltalab.model.graph import Model
-from deltalab.model.window import run_layers, work_of
+from deltalab.model.window import ends_of, work_of
 from deltalab.plan.carry import run_over_stream
 from deltalab.plan.plan import Plan
 from deltalab.verify.board import OTHER_CORE, code_of, fingerprint
-from deltalab.verify.parity import WORK, ends_of
+from deltalab.verify.parity import WORK
 
 SEEDS = range(0, 4 << 20, 1 << 20)  # tried in turn, until the decisions differ
 BOARD_WORK = 2 * 10**7  # MACs: a second or so
@@ -57,10 +53,7 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
         "instruction_set": 1 + list(Isa).index(plan.target.isa),
         "stride": plan.stride,
     }
-    source, declarations = (
-        Template((FIRMWARE / "templates" / template).read_text()).substitute(fields)
-        for template in ("self_test.c", "self_test.h")
-    )
+    source, declarations = filled("self_test.c", fields), filled("self_test.h", fields)
     head, *tail = files[f"{name}.h"].rpartition("#ifdef __cplusplus")
     header = "".join([head, declarations, *tail])
     return files | {f"{name}.h": header, f"{name}_self_test.c": source}
@@ -74,12 +67,7 @@ def _expected_rows(plan: Plan, ends: np.ndarray, seed: int) -> tuple[np.ndarray,
         found = ends_of(model, run_over_stream(model, signal, plan.stride))
     else:
         windows = _signal(model, ends[:, None] + np.arange(-model.window, 0), seed)
-        found = ends_of(model, run_layers(model, windows))
-        with contextlib.suppress(Unavailable):
-            oracle, reference = run_tflm(model, windows), "tflite-micro"
-            found = Decisions(
-                oracle.outputs, found.logits if oracle.logits is None else oracle.logits
-            )
+        found, reference = reference_of(model, windows)
     if model.logits is None or found.logits is None:
         return found.outputs, reference
     last_column = found.logits[:, -model.layers[model.logits].features :]
