@@ -45,7 +45,7 @@ def speed_panel():
     """A model's curve, and then strides that are not cached: the slowest of each."""
     panel, curves, visits = run_notebook(6, until="speed")["speed"], [], []
     for name in dl.SHIPPED:
-        curves.append(move(panel, name=name, stride=8))
+        curves.append(move(panel, network=name, stride=8))
         visits += [move(panel, stride=stride) for stride in (12, 28, 124)]
     yield "stride curve, cold", max(curves), None
     yield "first visit to a stride", max(visits), None

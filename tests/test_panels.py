@@ -109,7 +109,7 @@ def test_the_ram_panel_follows_its_cell_and_says_what_is_wrong():
     ]
     assert "budget 6000" in repr(front) and "watch_pooled" in front.picture.title
     assert "does not keep up" in set_controls(front, sample_rate=100_000)
-    assert re.search(r"smallest budget .* “ram budget” = \d+", set_controls(front, budget=100))
+    assert re.search(r"smallest budget .* “RAM budget” = \d+", set_controls(front, budget=100))
 
 
 @pytest.fixture

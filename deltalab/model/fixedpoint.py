@@ -90,6 +90,5 @@ class Requantiser:
     high: int = 127
 
     def __call__(self, accumulator: ArrayLike) -> np.ndarray:
-        return np.minimum(
-            np.maximum(self.scale(accumulator) + self.zero_point, self.low), self.high
-        )
+        values = self.scale(accumulator) + self.zero_point
+        return np.minimum(np.maximum(values, self.low), self.high)  # np.clip is slow on few values

@@ -44,15 +44,15 @@ def line(label: str, x: ArrayLike, y: ArrayLike, steps: bool = False) -> Mark:
 
 
 def dots(label: str, x: ArrayLike, y: ArrayLike, names: Iterable[object] = ()) -> Mark:
-    """A single dot is drawn large."""
+    """A single dot is drawn large. Without any, the legend has no entry."""
 
     def draw(axes: Any, colour: str) -> Any:
         for name, *place in zip(names, np.ravel(x), np.ravel(y), strict=False):
             box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
             axes.annotate(name, place, (7, 5), textcoords="offset points", fontsize=9, bbox=box)
-        return axes.plot(
-            x, y, "o", color=colour, markersize=10 if np.size(x) == 1 else 5, zorder=4
-        )[0]
+        size = 10 if np.size(x) == 1 else 5
+        (handle,) = axes.plot(x, y, "o", color=colour, markersize=size, zorder=4)
+        return handle if np.size(x) else None
 
     return Mark(label, draw)
 
@@ -166,15 +166,10 @@ def _picture(title: str, height: float, left: float, draw: Callable[[Any], dict]
         figure = Figure((width, whole), dpi=90)
         axes = figure.add_axes((left / width, 0.55 / whole, 0.97 - left / width, height / whole))
         axes.spines[["top", "right"]].set_visible(False)
-        handles = {label: handle for label, handle in draw(axes).items() if label}
+        handles = {label: handle for label, handle in draw(axes).items() if label and handle}
         figure.text(0.01, 1 - 0.1 / whole, title, fontsize=11, va="top")
         columns = max(1, min(8, 125 // (8 + max(map(len, handles), default=0))))
-        place: Any = {
-            "loc": "lower left",
-            "bbox_to_anchor": (0, 1),
-            "borderaxespad": 0,
-            "borderpad": 0.2,
-        }
+        place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
         axes.legend(handles.values(), handles, ncols=columns, frameon=False, fontsize=9, **place)
         figure.savefig(content, format="png", metadata={"Software": "deltalab"})
     return Picture(title, content.getvalue())

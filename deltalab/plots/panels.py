@@ -21,11 +21,16 @@ from deltalab.plots.figures import Picture
 
 _WORKER = ThreadPoolExecutor(1)
 _PANELS: dict[str, "Panel"] = {}
+_SPELLED = {"ram": "RAM", "ua": "(µA)", "mah": "(mAh)"}
+
+
+def _label(name: str) -> str:
+    return " ".join(_SPELLED.get(word, word) for word in name.split("_"))
 
 
 def _as_field(setting: Setting) -> str:
     """As it would be typed."""
-    name, value = f"“{setting.name.replace('_', ' ')}”", setting.value
+    name, value = f"“{_label(setting.name)}”", setting.value
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
     return name if value is None or value is True else f"{name} = {text}"
 
@@ -53,7 +58,7 @@ class Panel:
             if name in earlier:
                 control.take_over(earlier[name])
             control.box.observe(self.refresh, "value")
-            label = widgets.Label(name.replace("_", " "), layout={"flex": "0 0 105px"})
+            label = widgets.Label(_label(name), layout={"flex": "0 0 105px"})
             size = {"width": "425px", "margin": "0 10px 0 0"}
             rows.append(widgets.HBox([label, *control.widgets], layout=size))
         box = widgets.Box(rows, layout={"flex_flow": "row wrap", "max_width": "880px"})
@@ -104,7 +109,7 @@ class Panel:
         return parts[0], parts
 
     def _settings(self) -> str:
-        given = {name.replace("_", " "): each.box.value for name, each in self.controls.items()}
+        given = {_label(name): each.box.value for name, each in self.controls.items()}
         said = [name if x is True else f"{name} {x}" for name, x in given.items() if x]
         return f"Shown for: {', '.join(said)}." if said else ""
 
