@@ -46,13 +46,13 @@ def test_what_pytorch_exports(path):
     graph = flatfile.read(found.model.origin.content)
     source, target = (graph.tensors[at] for at in graph.inputs + graph.outputs)
     assert (source.shape, source.type, target.type) == ((1, 128, 6), "int8", "int8")
-    assert found.error < 0.05 and found.compared > 500
+    assert found.comparison.error < 0.05 and found.comparison.decisions > 500
     assert_parity(dl.check_parity(dl.make_plan(found.model, 16), core=None))
 
 
 def test_a_trained_model_agrees_and_costs_what_it_does_from_keras():
     found = dl.convert(FOLDER / "pooled_script.onnx", WORKOUT)
-    assert found.agreement >= 0.98 and not found.warnings
+    assert found.agreement >= 0.98 and not found.comparison.cautions
     cycles = [dl.measure(model, 4).cycles for model in (found.model, dl.shipped("watch_pooled"))]
     assert cycles[0] == pytest.approx(cycles[1], rel=0.05)
 
@@ -60,13 +60,13 @@ def test_a_trained_model_agrees_and_costs_what_it_does_from_keras():
 @pytest.mark.parametrize("kind", ["float", "hybrid"])
 def test_tflite_files(kind):
     found = dl.convert((FOLDER / f"flatten_dense__b1_{kind}.tflite").read_bytes(), NOISE)
-    assert found.agreement > 0.95 and found.error < 0.05
+    assert found.agreement > 0.95 and found.comparison.error < 0.05
     assert_parity(dl.check_parity(dl.make_plan(found.model, 5), core=None))
 
 
 def test_a_recurrence_whose_first_state_is_always_zero():
     found = dl.convert(FOLDER / "gru_unroll__bN_float.tflite", NOISE)
-    assert found.agreement > 0.95 and found.error < 0.1
+    assert found.agreement > 0.95 and found.comparison.error < 0.1
     assert_parity(dl.check_parity(dl.make_plan(found.model, 9), core=None))
 
 
@@ -74,7 +74,7 @@ def test_channels_first_tflite_files_get_time_first():
     recording = npy(np.random.default_rng(0).normal(0, 1, (40, 64)))
     found = dl.convert(FOLDER / "flatten_dense__b1_float.tflite", recording, time_axis=2)
     model = dl.load(found.model.origin.content)
-    assert (model.window, model.frame_size) == (3, 64) and found.error < 0.1
+    assert (model.window, model.frame_size) == (3, 64) and found.comparison.error < 0.1
 
 
 def test_an_outlier_is_blamed_and_an_accepted_loss_stays_in_the_file():
@@ -123,7 +123,7 @@ def test_an_output_without_axes():
     net = onnx_file(("ReduceMax", [0], {"keepdims": 0}), ("Sigmoid", [1]), shape=(1, 3, 21))
     found = dl.convert(net, NOISE)
     assert found.model.output_size == 1 and found.agreement == 1
-    assert "proves little" in found.warnings[0]
+    assert "proves little" in found.comparison.cautions[0]
     assert_parity(dl.check_parity(dl.make_plan(found.model, 7), core=None))
 
 
@@ -227,7 +227,7 @@ def test_the_header_turns_real_values_into_bytes_and_back(name, units):
 @pytest.mark.parametrize("name", ["split_relu", "wide_clip", "pad_value", "faded_gate", "qdq"])
 def test_awkward_networks_follow_the_original(name):
     found = dl.convert(FIELD / f"{name}.onnx", NOISE)
-    assert found.error < 0.05 and found.agreement > 0.97
+    assert found.comparison.error < 0.05 and found.agreement > 0.97
     assert_parity(dl.check_parity(dl.make_plan(found.model, 8), core=None))
 
 
@@ -241,7 +241,7 @@ def test_an_open_time_axis_needs_a_window(name, channels):
 
 def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
     found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
-    assert found.error < 0.02 and "agree" not in repr(found)
+    assert found.comparison.error < 0.02 and "agree" not in repr(found)
     with pytest.raises(dl.Refused, match=r"values 1, 2, 3 of the output are lost.*Concat"):
         dl.convert(FIELD / "joined_outputs.onnx", NOISE)
     with pytest.raises(dl.Refused, match="already streams"):
@@ -276,7 +276,7 @@ def test_outputs_may_be_the_same_and_a_mask_may_be_infinite():
     mask = np.triu(np.full((3, 3), -np.inf), 1)
     nodes = ("MatMul", [0, np.eye(21, 3)]), ("Add", [1, mask]), ("Softmax", [2]), ("Identity", [3])
     found = dl.convert(onnx_file(*nodes, outputs=[3, 4], shape=(1, 3, 21)), NOISE)
-    assert len(found.model.outputs) == 2 and found.error < 0.03
+    assert len(found.model.outputs) == 2 and found.comparison.error < 0.03
 
 
 def test_a_fault_in_translating_is_no_refusal(monkeypatch):

@@ -100,6 +100,7 @@ def cases(random):
         "ConvTranspose": ([0, normal(4, 3, kernel), pick(None, normal(3))], spread),
         "Expand": ([0, [2, 1, 1]],),
         "Gather": ([0, pick(np.array(-1), [3, 0, 0], [[1, 2]])], {"axis": axis}),
+        "GatherND": ([0, pick([[0, 3], [0, 1]], [[[0, 1, 5], [0, 3, 2], [0, 1, 2]]])],),
         "Gelu": ([0], {"approximate": pick("none", "tanh")}),
         "HardSigmoid": ([0], {"alpha": pick(0.2, 1.0), "beta": pick(0.5, 0.1)}),
         "InstanceNormalization": ([0, positive(4), normal(4)], {"epsilon": pick(1e-5, 0.3)}),
@@ -114,8 +115,10 @@ def cases(random):
         "Slice": ([0, *pick(([1], [99], [axis], [2]), ([-2], [-99], [axis], [-1]))],),
         "Split": ([0], {"axis": axis, "num_outputs": 2, "results": 2}),
         "Squeeze": ([0, [0]],),
+        "Tile": ([0, pick([1, 1, 2], [1, 3, 2])],),
         "Transpose": ([0], {"perm": random.permutation(3).tolist()}),
         "Unsqueeze": ([0, [axis]],),
+        "Where": ([normal(*pick((4, 1), (12,))) > 0, *pick((0, normal(12)), (0.0, 1))],),
     }
     product = {"alpha": pick(1.0, 0.5), "beta": pick(1.0, 2.0), "transB": turned}
     rounding = [("QuantizeLinear", [0, *quantised]), ("DequantizeLinear", [2, *quantised])]
@@ -152,7 +155,7 @@ def test_each_operator_follows_onnxruntime(kind, pytestconfig):
         converted.append(content)
     for content in converted[: len(converted) // 9 + 1]:
         found = dl.convert(content, NOISE, accept_loss=True)
-        assert found.error < 0.12
+        assert found.comparison.error < 0.12
         if HAS_TFLM:
             signal = windows_of(dl.quantise(VALUES, found.model, allow_clipping=True), 12, 40)
             rows = run_layers(found.model, signal)[-1].reshape(len(signal), -1)
@@ -188,4 +191,4 @@ def test_what_is_not_implemented_is_refused_by_name(nodes, words):
     ],
 )
 def test_old_opsets_keep_their_meaning(opset, node):
-    assert dl.convert(onnx_file(node, opset=opset), NOISE).error < 0.06
+    assert dl.convert(onnx_file(node, opset=opset), NOISE).comparison.error < 0.06

@@ -11,11 +11,12 @@ import soundfile
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import limits
+from deltalab.builder.draft import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
 from deltalab.formats import flatfile
 from deltalab.model.metadata import Metadata
-from deltalab.recordings.reader import open_recording
+from deltalab.recordings.reader import open_recording, recording_of
 
 MODEL = b.build([b.conv(4, 3)], window=12, frame=3)
 SINGLE = b.build([b.conv(4, 3)], window=12, frame=1)
@@ -421,6 +422,47 @@ def test_columns_are_matched_by_name_and_units_converted(acceleration, by, rotat
     assert_is_the_motion(log(",".join(["time", *names]), SECONDS, values))
 
 
+@pytest.mark.parametrize("total", ["gF{}", "total_acc_{}", "accelerationIncludingGravity.{}"])
+def test_a_plain_acceleration_beside_a_total_one_lacks_gravity(total):
+    header = ",".join(["time", *map(total.format, "xyz"), AXES])
+    values = motion(SECONDS)
+    text = log(header, SECONDS, np.c_[values[:, :3], values[:, 3:], values[:, 3:]])
+    assert_is_the_motion(text)
+    linear = replace(WATCH, metadata=Metadata(50, ("linear ax", "linear ay", "linear az", "wx")))
+    sheet = open_recording(text, WATCH).sheet
+    assert recording_of(sheet, 4, linear.metadata).channels == [4, 5, 6, 7]
+
+
+def test_an_acceleration_must_hold_the_gravity_that_stands_beside_it():
+    header, gravity = f"time,{AXES},gravity_x,gravity_y,gravity_z", np.tile([0, 0.6, 0.8], (400, 1))
+    values = np.c_[motion(SECONDS) / 2, gravity]
+    with pytest.raises(dl.Refused, match="lack the gravity") as why:
+        dl.read_recording(text := log(header, SECONDS, values), WATCH)
+    assert len(dl.read_recording(text, WATCH, why.value.settings[0].value)) == 400
+    values[:, :3] += gravity
+    assert len(dl.read_recording(log(header, SECONDS, values), WATCH)) == 400
+
+
+def test_a_sensor_in_other_units_is_refused_but_a_device_at_rest_is_read():
+    units = ("m/s²",) * 3 + ("deg/s",) * 3
+    gains = tuple(WATCH.input.scale * 127 / np.repeat([20, 200], 3))
+    own = replace(WATCH.input, gains=gains, offsets=(0,) * 6)
+    model = replace(WATCH, input=own, metadata=replace(WATCH.metadata, units=units))
+
+    def read(values, header=AXES):
+        return dl.read_recording(log(f"t,{header}", SECONDS, values), model)
+
+    moving = motion(SECONDS) * np.repeat([9, 4], 3)
+    with pytest.raises(dl.Refused, match="lost in a level or two, in channels 'wx', 'wy', 'wz'"):
+        read(moving)
+    assert read(moving, "ax,ay,az,wx (dps),wy (dps),wz (dps)").shape == (400, 6)
+    resting = np.random.default_rng(0).normal([0, 0, 9.8, 0, 0, 0], 0.2, (400, 6))
+    resting[200:203, 0] = 15  # a knock on the table
+    assert read(resting).shape == (400, 6)
+    with pytest.raises(dl.Refused, match=r"Gravity is 0.9\d*, as in g and not m/s²"):
+        read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([0, 50], 3))
+
+
 def test_a_row_of_units_counts_and_other_names_or_units_are_refused():
     text = log(
         f"t,{AXES}\nms,mg,mg,mg,,,", 1000 * SECONDS, motion(SECONDS) * np.repeat([1e3, 1], 3)
@@ -452,6 +494,17 @@ def test_a_raw_audio_model_takes_sound_in_frames(form, subtype):
     soundfile.write(stereo := io.BytesIO(), np.c_[tone, tone], 16000, format=form)
     with pytest.raises(dl.Refused, match=r"2 channels .* takes 1: choose them with columns"):
         dl.read_recording(stereo.getvalue(), model)
+
+
+@pytest.mark.parametrize("frame_size", [None, 8])
+def test_a_flat_model_of_features_takes_no_sound(frame_size):
+    soundfile.write(file := io.BytesIO(), np.sin(np.arange(1600) / 9), 16000, format="WAV")
+    for shape, layer in [((1, 1, 1, 64), b.dense(3)), ((1, 8, 1, 8), b.conv(2, 3))]:
+        draft = Draft(0)
+        output = layer(draft, draft.recast(draft.tensor((1, 64), (1 / 128, 0)), *shape))
+        model = dl.load(flatfile.write(draft.graph(output)), frame_size=frame_size)
+        with pytest.raises(dl.Refused, match=r"raw sound.*features"):
+            dl.read_recording(file.getvalue(), model)
 
 
 def test_metadata_is_kept_in_the_file_and_stated_in_the_header():

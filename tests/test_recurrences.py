@@ -164,7 +164,7 @@ def test_what_pytorch_and_keras_export(path, onnx):
     found = dl.convert(path, WORKOUT)
     recurrences = sum(layer.op.recurrent_state for layer in found.model.layers)
     assert recurrences == (1 + ("both_ways" in path.stem)) * (1 + ("stacked" in path.stem))
-    assert found.error < 0.06 and len(found.model.layers) < 20
+    assert found.comparison.error < 0.06 and len(found.model.layers) < 20
     assert_parity(dl.check_parity(dl.make_plan(found.model, 8), core=None))
 
 
@@ -213,7 +213,7 @@ def one_node(onnx, kind, output, state_as_input=False, **attributes):
 )
 def test_onnx_nodes(onnx, kind, output, attributes):
     found = one_node(onnx, kind, output, **attributes)
-    assert found.error < 0.05
+    assert found.comparison.error < 0.05
     assert_parity(dl.check_parity(dl.make_plan(found.model, 3), core=None))
 
 

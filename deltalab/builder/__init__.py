@@ -17,6 +17,7 @@ from deltalab import limits
 from deltalab.builder.draft import Draft
 from deltalab.errors import Refused, whole_number
 from deltalab.formats import flatfile
+from deltalab.formats.editor import FUSED
 from deltalab.formats.loop import GATES, Cell, Matrix, loop
 from deltalab.lower.importer import load
 from deltalab.lower.tables import TABLES
@@ -24,7 +25,7 @@ from deltalab.model.graph import Model
 
 Step = Callable[[Draft, int], int]
 Pair = int | tuple[int, int]
-_FUSED = {None: 0, "relu": 1, "relu6": 3}
+_FUSED, _TANH = {None: 0, "relu": 1, "relu6": 3}, 4  # the codes of fused activations
 _RANGES = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
 _PADDINGS = ("valid", "same", "causal")
 
@@ -73,7 +74,7 @@ def _activated(draft: Draft, activation: str | None) -> dict[str, Any]:
     if activation not in _FUSED:
         raise Refused(f"{activation!r} cannot be fused: give None, and add activation() after it.")
     positive = activation is not None
-    return {"quantised": draft.fresh(positive), "FusedActivationFunction": _FUSED[activation]}
+    return {"quantised": draft.fresh(positive), FUSED: _FUSED[activation]}
 
 
 def conv(
@@ -88,9 +89,7 @@ def conv(
         x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
         inputs = [x, *draft.weights(x, (filters, *kernels, draft.shape(x)[3]))]
         options |= _activated(draft, activation)
-        return draft.apply(
-            "CONV_2D", inputs, (1, *sizes, filters), table="Conv2DOptions", **options
-        )
+        return draft.apply("CONV_2D", inputs, (1, *sizes, filters), **options)
 
     return step
 
@@ -107,8 +106,7 @@ def depthwise(
         x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
         channels = multiplier * draft.shape(x)[3]
         inputs = [x, *draft.weights(x, (1, *kernels, channels), axis=3)]
-        options |= _activated(draft, activation)
-        options |= {"DepthMultiplier": multiplier, "table": "DepthwiseConv2DOptions"}
+        options |= _activated(draft, activation) | {"DepthMultiplier": multiplier}
         return draft.apply("DEPTHWISE_CONV_2D", inputs, (1, *sizes, channels), **options)
 
     return step
@@ -117,7 +115,7 @@ def depthwise(
 def _pool(kind: str, size: Pair, stride: Pair | None, padding: str) -> Step:
     def step(draft: Draft, x: int) -> int:
         x, kernels, sizes, options = _slide(draft, x, size, stride or size, 1, padding)
-        options |= {"FilterHeight": kernels[0], "FilterWidth": kernels[1], "table": "Pool2DOptions"}
+        options |= {"FilterHeight": kernels[0], "FilterWidth": kernels[1]}
         return draft.apply(kind, [x], (1, *sizes, draft.shape(x)[3]), **options)
 
     return step
@@ -131,21 +129,16 @@ def average_pool(size: Pair, stride: Pair | None = None, padding: str = "valid")
     return _pool("AVERAGE_POOL_2D", size, stride, padding)
 
 
-def _global(kind: str, zoom: float) -> Step:
+def global_mean() -> Step:
     def step(draft: Draft, x: int) -> int:
-        (scale, zero_point), shape = draft.quantised(x), (1, 1, 1, draft.shape(x)[3])
-        inputs, quantised = [x, draft.integers([1, 2])], (scale / zoom, zero_point)
-        return draft.apply(kind, inputs, shape, quantised, "ReducerOptions", KeepDims=True)
+        scale, zero_point = draft.quantised(x)
+        return draft.reduce("MEAN", x, [1, 2], (scale / 1.7, zero_point))
 
     return step
 
 
-def global_mean() -> Step:
-    return _global("MEAN", 1.7)
-
-
 def global_max() -> Step:
-    return _global("REDUCE_MAX", 1)
+    return lambda draft, x: draft.reduce("REDUCE_MAX", x, [1, 2])
 
 
 def flatten() -> Step:
@@ -158,16 +151,14 @@ def dense(units: int, activation: str | None = None, per_channel: bool = True) -
     def step(draft: Draft, x: int) -> int:
         *positions, depth = draft.shape(x)
         inputs = [x, *draft.weights(x, (units, depth), per_channel=per_channel)]
-        options: dict[str, Any] = _activated(draft, activation) | {"table": "FullyConnectedOptions"}
+        options = _activated(draft, activation)
         return draft.apply("FULLY_CONNECTED", inputs, (*positions, units), KeepNumDims=1, **options)
 
     return step
 
 
 def softmax() -> Step:
-    return lambda draft, x: draft.apply(
-        "SOFTMAX", [x], None, _RANGES["LOGISTIC"], "SoftmaxOptions", Beta=1.0
-    )
+    return lambda draft, x: draft.apply("SOFTMAX", [x], None, _RANGES["LOGISTIC"], Beta=1.0)
 
 
 def activation(name: str) -> Step:
@@ -180,32 +171,23 @@ def activation(name: str) -> Step:
             )
         quantised = _RANGES.get(kind, draft.quantised(x) if kind == "RELU6" else draft.fresh())
         if kind == "LEAKY_RELU":
-            return draft.apply(kind, [x], None, quantised, "LeakyReluOptions", Alpha=0.2)
+            return draft.apply(kind, [x], None, quantised, Alpha=0.2)
         return draft.apply(kind, [x], None, quantised)
 
     return step
 
 
 def pad(before: int, after: int) -> Step:
-    def step(draft: Draft, x: int) -> int:
-        _, time, *rest = draft.shape(x)
-        amounts = draft.integers([[0, 0], [before, after], [0, 0], [0, 0]])
-        return draft.apply("PAD", [x, amounts], (1, before + time + after, *rest))
-
-    return step
+    return lambda draft, x: draft.pad(x, [[0, 0], [before, after], [0, 0], [0, 0]])
 
 
 def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
     """x[start:stop:every] along time. crop(-1) reads out the last step."""
 
     def step(draft: Draft, x: int) -> int:
-        _, time, *rest = draft.shape(x)
-        kept = range(time)[start:stop:every]
-        bounds = [0, kept.start, 0, 0], [1, kept.stop, *rest], [1, every, 1, 1]
-        inputs = [x, *map(draft.integers, bounds)]
-        return draft.apply(
-            "STRIDED_SLICE", inputs, (1, len(kept), *rest), None, "StridedSliceOptions"
-        )
+        if not (kept := range(draft.shape(x)[1])[start:stop:every]):
+            raise Refused(f"The crop leaves none of {draft.shape(x)[1]} steps: widen it.")
+        return draft.take(x, 1, kept)
 
     return step
 
@@ -220,23 +202,22 @@ def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
     ]
 
 
-def _merge(kind: str, first: Step, second: Step) -> Step:
+def _merge(kind: str, branch: Step) -> Step:
     def step(draft: Draft, x: int) -> int:
-        ends = _aligned(draft, x, [first, second])
-        shape = np.broadcast_shapes(*map(draft.shape, ends))
-        return draft.apply(kind, ends, shape, draft.fresh(), f"{kind.title()}Options")
+        a, b = _aligned(draft, x, [chain(), branch])
+        return draft.combine(kind, a, b, draft.fresh())
 
     return step
 
 
 def residual(*layers: Step) -> Step:
     """x + layers(x)"""
-    return _merge("ADD", chain(), chain(*layers))
+    return _merge("ADD", chain(*layers))
 
 
 def gate(*layers: Step) -> Step:
     """x * logistic(layers(x)). With global_mean() first, this is squeeze-excite."""
-    return _merge("MUL", chain(), chain(*layers, activation("logistic")))
+    return _merge("MUL", chain(*layers, activation("logistic")))
 
 
 def concatenate(*branches: Step) -> Step:
@@ -244,7 +225,7 @@ def concatenate(*branches: Step) -> Step:
         quantised = draft.fresh()
         ends = [draft.apply("QUANTIZE", [e], None, quantised) for e in _aligned(draft, x, branches)]
         shape = (*draft.shape(ends[0])[:3], sum(draft.shape(end)[3] for end in ends))
-        return draft.apply("CONCATENATION", ends, shape, None, "ConcatenationOptions", Axis=3)
+        return draft.apply("CONCATENATION", ends, shape, Axis=3)
 
     return step
 
@@ -261,15 +242,8 @@ def lstm(units: int) -> Step:
         loops = [draft.weights(hidden, (units, units), per_channel=False)[0] for _ in range(4)]
         weights, biases = zip(*gates, strict=True)
         inputs = [x, *weights, *loops, *[-1] * 3, *biases, -1, -1, hidden, cell, *[-1] * 4]
-        x = draft.apply(
-            "UNIDIRECTIONAL_SEQUENCE_LSTM",
-            inputs,
-            (1, time, units),
-            quantised,
-            "UnidirectionalSequenceLSTMOptions",
-            FusedActivationFunction=4,  # tanh
-            CellClip=10.0,
-        )
+        y, options = draft.tensor((1, time, units), quantised), {FUSED: _TANH, "CellClip": 10.0}
+        x = draft.give("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, **options)
         return draft.recast(x, 1, time, 1, units)
 
     return step
@@ -288,8 +262,8 @@ def recurrent(kind: str, units: int, backward: bool = False) -> Step:
 
         def matrix(source: int) -> Matrix:
             shape = GATES[kind] * units, draft.shape(source)[3]
-            weights, bias = (draft.tensors[at] for at in draft.weights(source, shape))
-            return Matrix(np.asarray(weights.data), np.asarray(bias.data), weights.scales)
+            weights, bias = draft.weights(source, shape)
+            return Matrix(draft.data(weights), draft.data(bias), draft.tensors[weights].scales)
 
         x = in_order(draft.recast(x, time, 1, 1, width * channels))
         quantised = draft.fresh(positive=True) if kind == "relu" else _RANGES["TANH"]

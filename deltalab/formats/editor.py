@@ -1,15 +1,39 @@
 """A graph under construction. Tensors are known by their numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import tflite
 
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 
 RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
+REDUCERS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
+FUSED = "FusedActivationFunction"
 Quantised = tuple[float, int]  # a scale and a zero point
+Step = TypeVar("Step")
+# An operator's table of options goes by its name, except for these.
+_TABLES = {table.removesuffix("Options").upper(): table for table in vars(tflite.BuiltinOptions)}
+_TABLES |= dict.fromkeys(["MAXPOOL2D", "AVERAGEPOOL2D"], "Pool2DOptions")
+_TABLES |= dict.fromkeys([kind.replace("_", "") for kind in REDUCERS], "ReducerOptions")
+del _TABLES["RESHAPE"], _TABLES["PAD"]  # their settings are inputs
+
+
+def needed(
+    steps: Sequence[Step],
+    ends: Iterable[Any],
+    reads: Callable[[Any], Iterable[Any]] = lambda op: op.inputs,
+    gives: Callable[[Any], Iterable[Any]] = lambda op: op.outputs,
+) -> list[Step]:
+    """The steps that lead to the tensors `ends`, in their order."""
+    wanted, found = set(ends), []
+    for step in reversed(steps):
+        if wanted.intersection(gives(step)):
+            wanted.update(reads(step))
+            found.append(step)
+    return found[::-1]
 
 
 class Editor:
@@ -17,11 +41,22 @@ class Editor:
 
     def __init__(self, graph: Graph | None = None) -> None:
         """It starts with the tensors of `graph`, and none of its operators."""
-        self.tensors = list(graph.tensors) if graph else []
+        self.original = graph or Graph([], [], (), ())
+        self.tensors = list(self.original.tensors)
         self.operators: list[Operator] = []
 
     def shape(self, tensor: int) -> tuple[int, ...]:
         return self.tensors[tensor].shape
+
+    def data(self, tensor: int) -> np.ndarray:
+        return np.asarray(self.tensors[tensor].data)
+
+    def bias_of(self, op: Operator, at: int = 2) -> np.ndarray:
+        """An operator's input that is 0 where it is left out."""
+        return self.data(op.inputs[at]) if min(op.inputs[at:][:1], default=-1) >= 0 else np.zeros(1)
+
+    def quantised(self, tensor: int) -> Quantised:
+        return float(self.tensors[tensor].scale), self.tensors[tensor].zero_point
 
     def add(self, tensor: Tensor) -> int:
         self.tensors.append(tensor)
@@ -36,14 +71,10 @@ class Editor:
     ) -> int:
         """In float, unless it has scales and a zero point."""
         if quantised is None:
-            return self.add(Tensor(tuple(shape), "float32"))
+            return self.add(Tensor(tuple(shape), "float32", **more))
         scales = np.atleast_1d(quantised[0]).astype(np.float32)
-        return self.add(
-            Tensor(tuple(shape), kind, scales, np.full(len(scales), quantised[1]), **more)
-        )
-
-    def quantised(self, tensor: int) -> Quantised:
-        return float(self.tensors[tensor].scale), self.tensors[tensor].zero_point
+        zero_points = np.full(len(scales), quantised[1])
+        return self.add(Tensor(tuple(shape), kind, scales, zero_points, **more))
 
     def like(self, tensor: int, shape: Sequence[int]) -> int:
         """A new tensor with the same type and quantisation."""
@@ -56,6 +87,12 @@ class Editor:
     def integers(self, values: Any) -> int:
         return self.constant(values, "int32")
 
+    def give(self, kind: str, inputs: Sequence[int], output: int, **options: Any) -> int:
+        """Add an operator, whose output is there already."""
+        table = _TABLES.get(kind.replace("_", ""))
+        self.operators.append(Operator(kind, tuple(inputs), (output,), options, table))
+        return output
+
     def apply(
         self,
         kind: str,
@@ -66,11 +103,10 @@ class Editor:
         **options: Any,
     ) -> int:
         """Add an operator. Its output is like its first input, unless told otherwise."""
+        shape = self.shape(inputs[0]) if shape is None else shape
         if quantised is None and self.tensors[inputs[0]].type == "int8":
             quantised = self.quantised(inputs[0])
-        output = self.tensor(self.shape(inputs[0]) if shape is None else shape, quantised)
-        self.operators.append(Operator(kind, tuple(inputs), (output,), options, table))
-        return output
+        return self.give(kind, inputs, self.tensor(shape, quantised), **options)
 
     def copy(self, op: Operator, inputs: Sequence[int], *shapes: Sequence[int]) -> list[int]:
         """`op` on other inputs, with outputs of those shapes."""
@@ -78,42 +114,61 @@ class Editor:
         self.operators.append(replace(op, inputs=tuple(inputs), outputs=tuple(outputs)))
         return outputs
 
-    def reshape(self, x: int, shape: Sequence[int]) -> int:
-        if self.shape(x) == tuple(shape):
-            return x
-        return self.copy(Operator("RESHAPE", (), (x,)), [x, self.integers(shape)], shape)[0]
+    def combine(self, kind: str, a: int, b: int, quantised: Quantised | None = None) -> int:
+        shape = np.broadcast_shapes(self.shape(a), self.shape(b))
+        return self.apply(kind, [a, b], shape, quantised)
 
-    def pad(self, x: int, amounts: Any, like: Operator | None = None) -> int:
-        """With the zero point, or as the operator `like` pads."""
+    def reduce(self, kind: str, x: int, axes: Sequence[int], own: Quantised | None = None) -> int:
+        """Keeps the axes, with a length of 1."""
+        shape = [1 if axis in axes else size for axis, size in enumerate(self.shape(x))]
+        return self.apply(kind, [x, self.integers(axes)], shape, own, KeepDims=True)
+
+    def alias(self, x: int, y: int) -> int:
+        """Let `y`, which is there already, hold the values of `x`."""
+        return self.give("RESHAPE", [x, self.integers(self.shape(y))], y)
+
+    def standing_in(self, op: Operator, x: int) -> Operator:
+        """What takes the place of `op`, if `x` holds its result."""
+        shape = self.integers(self.shape(op.outputs[0]))
+        return Operator("RESHAPE", (x, shape), op.outputs, name=op.name)
+
+    def reshape(self, x: int, shape: Sequence[int]) -> int:
+        return x if self.shape(x) == tuple(shape) else self.alias(x, self.like(x, shape))
+
+    def pad(self, x: int, amounts: Any, kind: str = "PAD", *more: int, **options: Any) -> int:
         if not np.any(amounts):
             return x
-        op, shape = like or Operator("PAD", (), (x,)), np.sum(amounts, axis=1) + self.shape(x)
-        return self.copy(op, [x, self.integers(amounts), *op.inputs[2:]], shape.tolist())[0]
+        shape = np.sum(amounts, axis=1) + self.shape(x)
+        inputs = [x, self.integers(amounts), *more]
+        return self.give(kind, inputs, self.like(x, shape.tolist()), **options)
 
     def crop(self, x: int, ranges: dict[int, range]) -> int:
         kept = [ranges.get(axis, range(size)) for axis, size in enumerate(self.shape(x))]
         if kept == list(map(range, self.shape(x))):
             return x
         bounds = zip(*((each.start, each[-1] + 1, each.step) for each in kept), strict=True)
-        op = Operator("STRIDED_SLICE", (), (x,), {}, "StridedSliceOptions")
-        return self.copy(op, [x, *map(self.integers, bounds)], list(map(len, kept)))[0]
+        inputs = [x, *map(self.integers, bounds)]
+        return self.give("STRIDED_SLICE", inputs, self.like(x, list(map(len, kept))))
+
+    def take(self, x: int, axis: int, indices: Sequence[int]) -> int:
+        step = indices[1] - indices[0] if len(indices) > 1 else 1
+        if step > 0 and list(even := range(indices[0], indices[-1] + 1, step)) == list(indices):
+            return self.crop(x, {axis: even})
+        shape = (*self.shape(x)[:axis], len(indices), *self.shape(x)[axis + 1 :])
+        return self.give("GATHER", [x, self.integers(indices)], self.like(x, shape), Axis=axis)
+
+    def edited(self, **changes: Any) -> Graph:
+        """The original with the new operators. Its tensors keep their numbers."""
+        return replace(self.original, tensors=self.tensors, operators=self.operators, **changes)
 
     def pruned(self, start: int, ends: Sequence[int]) -> Graph:
         """Without the operators and the tensors that `ends` do not need."""
-        used, needed = {start, *ends}, []
-        for op in reversed(self.operators):
-            if used.intersection(op.outputs):
-                used.update(op.inputs + op.outputs)
-                needed.append(op)
-        kept = sorted(used - {-1})
+        steps = needed(self.operators, ends)
+        kept = sorted({start, *ends, *(at for op in steps for at in op.inputs + op.outputs)} - {-1})
         place = {-1: -1} | {old: new for new, old in enumerate(kept)}
 
         def placed(tensors: Sequence[int]) -> tuple[int, ...]:
             return tuple(place[at] for at in tensors)
 
-        operators = [
-            replace(op, inputs=placed(op.inputs), outputs=placed(op.outputs)) for op in needed
-        ]
-        return Graph(
-            [self.tensors[at] for at in kept], operators[::-1], placed([start]), placed(ends)
-        )
+        steps = [replace(op, inputs=placed(op.inputs), outputs=placed(op.outputs)) for op in steps]
+        return Graph([self.tensors[at] for at in kept], steps, placed([start]), placed(ends))

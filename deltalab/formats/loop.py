@@ -43,15 +43,6 @@ def scales_of(kind: str, hidden_scale: float) -> tuple[float, float]:
     return SUM_SCALE, SUM_SCALE if kind == "lstm" else FRACTION_SCALE
 
 
-def _integers(values: Any) -> Tensor:
-    data = np.array(values, np.int32)
-    return Tensor(data.shape, "int32", data=data)
-
-
-def _row(sequence: Tensor, width: int | None = None) -> Tensor:
-    return replace(sequence, shape=(1, 1, 1, width or sequence.shape[-1]), data=None)
-
-
 def _wide(row: Tensor, scale: float) -> Tensor:
     if row.type == "float32":
         return row
@@ -59,49 +50,39 @@ def _wide(row: Tensor, scale: float) -> Tensor:
 
 
 class _Body(Editor):
-    """A loop's condition or body."""
+    """A loop's condition or body. Files hold its tensors in this order, so that must stay."""
 
     def __init__(self, inputs: list[Tensor]) -> None:
-        super().__init__()
-        self.tensors = [replace(tensor, data=None) for tensor in inputs]
-        self.inputs, self.in_float = tuple(range(len(inputs))), inputs[0].type == "float32"
-
-    def give(self, kind: str, inputs: list[int | Tensor], like: Tensor, **options: Any) -> int:
-        table = options.pop("table", f"{kind.title()}Options")
-        numbers = tuple(self.add(each) if isinstance(each, Tensor) else each for each in inputs)
-        output = self.add(like)
-        self.operators.append(Operator(kind, numbers, (output,), options, table))
-        return output
+        tensors = [replace(tensor, data=None) for tensor in inputs]
+        super().__init__(Graph(tensors, [], tuple(range(len(inputs))), ()))
+        self.in_float = inputs[0].type == "float32"
 
     def wide(self, kind: str, scale: float, *inputs: int, **options: Any) -> int:
-        like = _wide(self.tensors[inputs[0]], scale)
-        return self.give(kind, list(inputs), like, **options)
+        return self.give(kind, inputs, self.add(_wide(self.tensors[inputs[0]], scale)), **options)
 
     def gate(self, kind: str, x: int) -> int:
-        return self.wide(kind, FRACTION_SCALE, x, table=None)
+        return self.wide(kind, FRACTION_SCALE, x)
 
     def requantised(self, x: int, like: Tensor) -> int:
-        return x if self.in_float else self.give("QUANTIZE", [x], like)
+        return x if self.in_float else self.give("QUANTIZE", [x], self.add(like))
 
     def product(self, matrix: Matrix, x: int, scale: float) -> int:
         source, rows = self.tensors[x], len(matrix.weights)
-        data, zeros = matrix.weights.reshape(rows, 1, 1, source.shape[-1]), np.zeros(0, np.int64)
-        if not self.in_float:
-            x, zeros = (
-                self.requantised(x, _wide(source, float(source.scale))),
-                np.zeros(rows, np.int64),
-            )
+        x = x if self.in_float else self.wide("QUANTIZE", float(source.scale), x)
+        data = matrix.weights.reshape(rows, 1, 1, source.shape[-1])
+        zeros = np.zeros(0 if self.in_float else rows, np.int64)
         weights = Tensor(data.shape, data.dtype.name, matrix.scales, zeros, data)
         scales = matrix.scales * source.scales
         bias = Tensor((rows,), matrix.bias.dtype.name, scales, zeros, matrix.bias.reshape(rows))
-        options = {"Padding": VALID, "StrideH": 1, "StrideW": 1, "table": "Conv2DOptions"}
-        return self.give("CONV_2D", [x, weights, bias], _wide(_row(source, rows), scale), **options)
+        inputs = [x, self.add(weights), self.add(bias)]
+        sums = self.add(_wide(replace(source, shape=(1, 1, 1, rows)), scale))
+        return self.give("CONV_2D", inputs, sums, Padding=VALID, StrideH=1, StrideW=1)
 
     def part(self, x: int, axis: int, start: int, size: int) -> int:
-        begin, shape = [0, 0, 0, 0], list(self.tensors[x].shape)
+        begin, shape = [0, 0, 0, 0], list(self.shape(x))
         begin[axis], shape[axis] = start, size
-        like = replace(self.tensors[x], shape=tuple(shape))
-        return self.give("SLICE", [x, _integers(begin), _integers(shape)], like)
+        inputs = [x, self.integers(begin), self.integers(shape)]
+        return self.give("SLICE", inputs, self.like(x, shape))
 
     def step(self, cell: Cell, projection: int, hidden: int, memory: int) -> tuple[int, int]:
         state = self.tensors[hidden]
@@ -133,36 +114,36 @@ class _Body(Editor):
         memory = self.wide("ADD", fraction, self.wide("MUL", fraction, first, memory), new)
         return self.requantised(memory, state), memory
 
-    def graph(self, *outputs: int) -> Graph:
-        return Graph(self.tensors, self.operators, self.inputs, outputs)
-
 
 def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
     """The operator from `x` to `y`, which are [steps, 1, 1, channels]. It adds to `tensors`."""
-    sequence, state = tensors[y], _row(tensors[y])
+    sequence = tensors[y]
+    state = replace(sequence, shape=(1, *sequence.shape[1:]))
     steps, in_float = sequence.shape[0], sequence.type == "float32"
     sums, memory_scale = scales_of(cell.kind, 1.0 if in_float else float(state.scale))
     starts = [
         replace(sequence, data=np.zeros(sequence.shape, sequence.type)),
         tensors[x],
-        _integers([0]),
+        Tensor((1,), "int32", data=np.zeros(1, np.int32)),
         replace(state, data=cell.hidden.reshape(state.shape)),
         replace(_wide(state, memory_scale), data=cell.memory.reshape(state.shape)),
     ]
     condition, body = _Body(starts), _Body(starts)
-    outputs, inputs, count, hidden, memory = body.inputs
-    more = condition.give("LESS", [count, _integers([steps])], Tensor((1,), "bool"))
-    column = body.give("GATHER", [inputs, count], _row(tensors[x]))
+    outputs, inputs, count, hidden, memory = body.original.inputs
+    limit = condition.integers([steps])
+    more = condition.give("LESS", [count, limit], condition.add(Tensor((1,), "bool")))
+    column = body.give("GATHER", [inputs, count], body.like(inputs, (1, *tensors[x].shape[1:])))
     if cell.projection:
         column = body.product(cell.projection, column, sums)
     hidden, memory = body.step(cell, column, hidden, memory)
     # The new output goes behind the others, and the oldest row drops out.
-    longer = replace(sequence, shape=(steps + 1, *state.shape[1:]))
+    longer = body.like(outputs, (steps + 1, *state.shape[1:]))
     outputs = body.part(body.give("CONCATENATION", [outputs, hidden], longer), 0, 1, steps)
-    count = body.give("ADD", [count, _integers([1])], Tensor((1,), "int32"))
+    count = body.give("ADD", [count, body.integers([1])], body.like(count, [1]))
     if memory == hidden:  # as for a GRU in float, but each output needs a tensor of its own
         memory = body.part(hidden, 0, 0, 1)
-    bodies = condition.graph(more), body.graph(outputs, inputs, count, hidden, memory)
+    results = outputs, inputs, count, hidden, memory
+    bodies = condition.edited(outputs=(more,)), body.edited(outputs=results)
     at = len(tensors)
     tensors += [starts[0], *starts[2:], *(replace(each, data=None) for each in starts[1:])]
     ends = (at, x, at + 1, at + 2, at + 3), (y, *range(at + 4, at + 8))

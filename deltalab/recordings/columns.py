@@ -8,7 +8,8 @@ from itertools import count
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.recordings.names import SECONDS, has_axis, matches, plain_unit, split_words, unit_in
+from deltalab.recordings import names as naming
+from deltalab.recordings.names import AXES, SECONDS, plain_unit, split_words, unit_in, words_of
 from deltalab.recordings.sheet import Sheet
 from deltalab.recordings.text import TextSheet
 
@@ -69,19 +70,7 @@ def choose_channels(
     """By name, where the model and the file both have names. Otherwise in the file's order."""
     everything = [at for at in range(len(sheet.names)) if at != label]
     if named and sheet.has_names:
-        found = [matches(name, {at: sheet.names[at] for at in everything}) for name in named]
-        taken = [at for columns in found for at in columns]
-        clear = [len(own) == 1 and taken.count(own[0]) == 1 for own in found]
-        unmatched = [name for name, is_clear in zip(named, clear, strict=True) if not is_clear]
-        if not unmatched:
-            return taken
-        raise Refused(
-            f"The model takes {', '.join(named)}, and none of the recording's columns "
-            f"({sheet.listed(everything)}) is clearly {' or '.join(unmatched)}: if they go by "
-            "other names, list them in the model's order with ",
-            Setting("columns"),
-            ".",
-        )
+        return _by_name(sheet, named, everything)
     if len(everything) == wanted and not isinstance(sheet, TextSheet) and not sheet.has_names:
         return everything
     # With no column to spare, a faulty one is taken, so that its fault gets named.
@@ -92,7 +81,7 @@ def choose_channels(
         clocks = [at for at in clocks if _names_a_clock(sheet.names[at])]
     labels = [at for at in series if _is_label(sheet.names[at], series[at])]
     chosen = [at for at in series if at not in clocks + labels]
-    held = [at for at in chosen if _is_held(series[at]) and not has_axis(sheet.names[at])]
+    held = [at for at in chosen if _is_held(series[at]) and not words_of(sheet.names[at]) & AXES]
     if len(chosen) != wanted:
         others = [at for at in everything if at not in chosen]
         moving = [at for at in chosen if at not in held]
@@ -110,6 +99,33 @@ def choose_channels(
         )
     _check_order(sheet, chosen)
     return chosen
+
+
+def _by_name(sheet: Sheet, named: tuple[str, ...], columns: list[int]) -> list[int]:
+    signals = {at: name for at, name in enumerate(naming.signals_of(sheet.names)) if at in columns}
+    found = [naming.matches(name, signals) for name in named]
+    taken = [at for own in found for at in own]
+    pairs = zip(named, found, strict=True)
+    if unclear := [name for name, own in pairs if len(own) != 1 or taken.count(own[0]) > 1]:
+        raise Refused(
+            f"The model takes {', '.join(named)}, and none of the recording's columns "
+            f"({sheet.listed(columns)}) is clearly {' or '.join(unclear)}: if they go by "
+            "other names, list them in the model's order with ",
+            Setting("columns"),
+            ".",
+        )
+    own = [taken[at] for at in naming.accelerometer_in(named)]
+    apart = [at for axis in "xyz" for at in naming.matches(f"gravity {axis}", signals)]
+    if len(own) == len(apart) == 3:
+        a, g = np.split(np.nan_to_num(next(sheet.blocks(own + apart))[0]).clip(-1e9, 1e9), 2, 1)
+        if abs(np.vdot(a, g)) < 0.5 * np.linalg.norm(a) * np.linalg.norm(g):
+            raise Refused(
+                f"Columns {sheet.listed(own)} lack the gravity that {sheet.listed(apart)} hold: "
+                "add the two or, if the model was trained without gravity, give ",
+                _setting(sheet, taken),
+                ".",
+            )
+    return taken
 
 
 def _setting(sheet: Sheet, columns: list[int]) -> Setting:

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 
 SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 # Each quantity's units, with their sizes.
@@ -28,6 +29,7 @@ _SYNONYMS = {
     "gravity": r"grav",
 }
 _OTHER_SIGNALS = {"linear", "gravity"}  # acceleration without gravity, and gravity alone
+_G_FORCE = r"(?i)^g[-_ ]?f(orce)?(?=[-_ .]?[xyz]$)"  # acceleration with gravity, in g
 AXES = {"x", "y", "z"}
 
 
@@ -45,6 +47,8 @@ def unit_in(name: str) -> tuple[str, str]:
     name = unicodedata.normalize("NFKC", name)
     if found := re.fullmatch(r"(.+?)\s*[(\[]([^()\[\]]*[^\d()\[\]][^()\[\]]*)[)\]]", name):
         return found[1], found[2].strip()
+    if re.match(_G_FORCE, name):
+        return name, "g"
     found = re.fullmatch(r"(.+?)[_ ]([^_ ]+|(?:m|rad|deg)_s2?)", name)
     if not found or re.fullmatch("[xyz].g", name.lower()):  # x_g may be a gyroscope's
         return name, ""
@@ -66,16 +70,22 @@ def split_words(name: str) -> list[str]:
 
 def words_of(name: str) -> set[str]:
     """`Acc X (g)`, `accX`, `ax` and `accelerometer_x` all give acc and x."""
-    found = set()
-    for word in split_words(unit_in(name)[0]):
+    found, name = set[str](), re.sub(_G_FORCE, "total acc ", unit_in(name)[0])
+    for word in split_words(re.sub("(?i)(including|with)[ _]?gravity", " total ", name)):
         joined = re.fullmatch(r"(.+)([xyz])", word) or re.fullmatch(r"([xyz])(.{3,})", word)
         parts = {_standard(part, _SYNONYMS) for part in joined.groups()} if joined else set()
         found |= parts if parts & {*_SYNONYMS} else {_standard(word, _SYNONYMS)}
     return found
 
 
-def has_axis(name: str) -> bool:
-    return bool(words_of(name) & AXES)
+def signals_of(names: Sequence[str]) -> list[str]:
+    """The names without their units. Beside a total acceleration, a plain one lacks gravity."""
+    words = list(map(words_of, names))
+    return [
+        "linear " * ("acc" in own and "total" not in own and own | {"total"} in words)
+        + unit_in(name)[0]
+        for name, own in zip(names, words, strict=True)
+    ]
 
 
 def matches(channel: str, names: dict[int, str]) -> list[int]:
@@ -90,3 +100,9 @@ def matches(channel: str, names: dict[int, str]) -> list[int]:
     ]
     same = [at for at in names if names[at] == channel]
     return same or [at for at in near if words[at] == wanted] or near
+
+
+def accelerometer_in(channels: Sequence[str]) -> list[int]:
+    """The places of x, y and z, if the channels hold one acceleration with gravity."""
+    found = [matches(f"acc {axis}", dict(enumerate(channels))) for axis in "xyz"]
+    return [own[0] for own in found] if all(len(own) == 1 for own in found) else []

@@ -1,31 +1,36 @@
 """Opens a recording, and brings it to a model's channels, units, rate and input bytes."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from deltalab import limits
 from deltalab.errors import Refused, Setting
 from deltalab.formats import flatfile
+from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source
 from deltalab.lower.tables import rounded
+from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
 from deltalab.model.metadata import SOUND, Metadata
 from deltalab.model.window import stretches_of, with_gaps
 from deltalab.recordings.arrays import json_sheet, npy_sheet, wav_sheet
 from deltalab.recordings.clock import SLOWEST, Clock, read_clock
 from deltalab.recordings.columns import OtherChannels, choose_channels, other_channels
-from deltalab.recordings.names import factor_between
+from deltalab.recordings.names import accelerometer_in, factor_between
 from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, listed
 from deltalab.recordings.text import text_sheet
 
 Columns = Sequence[str | int] | None
 MUCH_CLIPPING = 0.05
+LONG_INPUT = 4000  # values: a quarter of a second of sound, and more than features usually are
+GRAVITY = 9.80665
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,7 +117,9 @@ class Recording:
             signal = _joined((b.round().clip(-128, 127) for b in self._blocks(True)), model)
         else:
             names = [self.sheet.label(at) for at in self.channels] * self.rows_per_sample
-            signal = _quantise(self._blocks(), model, names, allow_clipping)
+            units = zip(map(self.sheet.unit, self.channels), model.metadata.units, strict=False)
+            stated = [*map(all, units)] or False
+            signal = _quantise(self._blocks(), model, names, allow_clipping, stated)
         signal = with_gaps(signal, self._starts())
         stretches_of(signal, model.window)  # one must hold a window
         return signal
@@ -169,16 +176,31 @@ def open_recording(
     said = model.metadata.at_rate(sample_rate)
     # Sound runs from -1 to 1, except for a model whose own range is that of 16-bit samples.
     loudest = 1 if model.input.scale < 1 or model.input.gains else 2**15
-    framed = sheet.is_sound and _takes_frames_of_sound(model)
+    framed = sheet.is_sound and model.metadata.units == (SOUND,)
+    if sheet.is_sound and not framed:
+        graph, size = flatfile.read(model.origin.content), model.window * model.frame_size
+        shape = graph.tensors[graph.inputs[0]].shape
+        # A flat input is cut into frames, unless its last axis says that it has one channel.
+        if framed := max(shape) == size and (len(shape) < 3 or model.frame_size > 1):
+            check_takes_sound(graph, sheet, model.input)
     return recording_of(sheet, model.frame_size, said, columns, labels, framed, loudest)
 
 
-def _takes_frames_of_sound(model: Model) -> bool:
-    """A flat input that a frame size cut up, and whose range lies on both sides of 0."""
-    graph = flatfile.read(model.origin.content)
-    flat = max(graph.tensors[graph.inputs[0]].shape) == model.window * model.frame_size
-    cut = flat and len(model.origin.input_shape) == 2 and model.window > 1
-    return (cut and abs(model.input.zero_point) < 64) or model.metadata.units == (SOUND,)
+def check_takes_sound(graph: Graph, sheet: Sheet, own: Quantisation | None = None) -> None:
+    """Its first layer reads single samples, or it takes a long input in the range of sound."""
+    layers = (op for op in graph.operators if op.kind.endswith(("2D", "CONNECTED")))
+    shape = next((graph.tensors[op.inputs[0]].shape[1:] for op in layers), ()) or (1,)
+    by_sample = shape[-1] == 1 and max(shape) == math.prod(shape)
+    size, in_range = (
+        math.prod(graph.tensors[graph.inputs[0]].shape),
+        not own or not 0.01 < own.scale < 8,
+    )
+    if (own and abs(own.zero_point) >= 64) or not (by_sample or (size >= LONG_INPUT and in_range)):
+        raise Refused(
+            f"{sheet.name!r} is raw sound, and nothing shows that this model's {size} values are: "
+            "if they are features, run its front end and give what that computes. If they are "
+            "sound, give it as .npy, with a row for each frame."
+        )
 
 
 def recording_of(
@@ -265,44 +287,58 @@ def _single(values: np.ndarray) -> np.ndarray:
 
 
 def _quantise(
-    blocks: Iterable[np.ndarray], model: Model, names: list[str], allow: bool
+    blocks: Iterable[np.ndarray], model: Model, names: list[str], allow: bool, stated: Any = False
 ) -> np.ndarray:
-    zero_point = model.input.zero_point
+    """`stated` marks the channels whose unit is known to be the model's."""
     clipped, varies = np.zeros(model.frame_size, int), np.zeros(model.frame_size, bool)
 
     def to_bytes(values: np.ndarray) -> np.ndarray:
-        steps = rounded(model.input.steps(values)) + zero_point
+        steps = rounded(model.input.steps(values)) + model.input.zero_point
         clipped[:] += np.count_nonzero((steps < -128) | (steps > 127), axis=0)
         varies[:] |= (values != values[0]).any(axis=0)
         return np.clip(steps, -128, 127)
 
-    def refuse(what: str, channels: np.ndarray) -> None:
+    signal = _joined(map(to_bytes, blocks), model)
+    faults = _faults(signal, model, clipped / len(signal), varies, ~np.resize(stated, len(varies)))
+    for what, channels in () if allow else faults:
         ends = model.input.real(np.repeat([[-128], [127]], model.frame_size, axis=1))
-        low, high = sorted(ends[:, channels.argmax()])
-        which = listed(list(dict.fromkeys(names[at] for at in np.flatnonzero(channels))))
+        low, high = sorted(ends[:, channels[0]])
+        which = listed(list(dict.fromkeys(names[at] for at in channels)))
         raise Refused(
             f"{what}, in channels {which}: the model takes {low:.3g} to {high:.3g} for the first. "
             "Check the units and the order of the columns, or give ",
             Setting("allow_clipping", True),
             ".",
         )
-
-    signal = _joined(map(to_bytes, blocks), model)
-    if allow:
-        return signal
-    shares = clipped / len(signal)
-    # Named channels are sensors, of which one alone may be in other units.
-    if (shares.max() if model.metadata.channels else shares.mean()) > MUCH_CLIPPING:
-        often = shares > MUCH_CLIPPING
-        refuse(f"{shares[often].mean():.0%} of the values clip", often)
-    least, most = signal.min(axis=0).astype(int), signal.max(axis=0).astype(int)
-    zero = rounded(model.input.steps(np.zeros(model.frame_size, np.float32))) + zero_point
-    at_zero = (least >= zero - 1) & (most <= zero + 1)
-    # A gyroscope at rest is near 0 too, but then nothing else moves.
-    lost, others_move = at_zero & varies, (most - least).max() > 16
-    if (lost.any() and at_zero.all()) or (others_move and lost.mean() >= 0.5):
-        refuse("The signal is so small that it is lost in a level or two", lost)
     return signal
+
+
+def _faults(
+    signal: np.ndarray, model: Model, clipped: np.ndarray, varies: np.ndarray, unsure: np.ndarray
+) -> Iterator[tuple[str, Any]]:
+    """Each sign of wrong units, with the channels that show it."""
+    said, often = model.metadata, clipped > MUCH_CLIPPING
+    # Named channels are sensors, of which one alone may be in other units.
+    if (clipped.max() if said.channels else clipped.mean()) > MUCH_CLIPPING:
+        yield f"{clipped[often].mean():.0%} of the values clip", np.flatnonzero(often)
+    zero = rounded(model.input.steps(np.zeros(len(varies), np.float32))) + model.input.zero_point
+    reach = np.abs([signal.min(axis=0) - zero, signal.max(axis=0) - zero]).max(axis=0).clip(1)
+    # A gyroscope at rest is near 0 too, but then nothing else keeps moving.
+    lag, apart = min(1 + model.window // 4, len(signal) - 1), 1 + signal.size // 10**5
+    some = signal[lag::apart].astype(int)
+    motion = np.quantile(np.abs(some - signal[::apart][: len(some)]), 0.95, axis=0).max()
+    # Sensors fill their ranges, and in rad/s for °/s they fill a few levels.
+    levels, sensor = (4, 3) if said.channels or model.input.gains else (1, len(reach))
+    lost = varies & unsure & (reach <= levels) & (motion > 8 * reach)
+    lost = varies if reach.max() == 1 else lost & (lost.sum() >= min(sensor, len(reach) / 2))
+    if lost.any():
+        yield "The signal is so small that it is lost in a level or two", np.flatnonzero(lost)
+    own = accelerometer_in(said.channels[: len(said.units)])
+    if own and unsure[own].all() and (wanted := said.units[own[0]]):
+        size = np.median(np.linalg.norm(model.input.real(some)[:, own], axis=1))
+        for unit, gravity in (("g", 1), ("m/s²", GRAVITY)):
+            if 0.8 < size / gravity < 1.25 and (factor_between(unit, wanted) or 1) != 1:
+                yield f"Gravity is {size:.3g}, as in {unit} and not {wanted}", own
 
 
 def _as_bytes(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Forms of one float graph in int8, of which the plainest that does as well as any is kept."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Set
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,19 +14,26 @@ from deltalab.lower.ends import Ranges, last_steps, whole_of
 from deltalab.lower.importer import load
 from deltalab.lower.tables import rounded
 from deltalab.model.ends import Quantisation
-from deltalab.model.graph import Model
-from deltalab.model.metadata import Metadata
 from deltalab.model.window import CHUNK_WORK, run_layers
 from deltalab.recordings.reader import quantise
 from deltalab.rewrite import litert
-from deltalab.rewrite.channels import with_input_ranges
+from deltalab.rewrite.channels import evened, with_input_ranges
 from deltalab.rewrite.comparison import Comparison
 from deltalab.rewrite.normalisation import steadied
 from deltalab.rewrite.quantiser import quantised
 
 SOME = 200  # windows that are enough to choose by
-SMALL_ERROR = 0.025  # of the outputs' spread: so little that no other form is tried
-CLEARLY_LESS = 0.7  # of the error: what another must reach, for it costs cycles or the int8 input
+SMALL_ERROR = 0.025  # of the outputs' spread: so little that nothing costly is tried
+# What is tried in turn: above which error, and the share of the error that it must get under.
+# Steadying costs cycles, and ranges cost the int8 input.
+_TRIALS = [
+    ({"steadied"}, SMALL_ERROR, 0.7),
+    ({"ranged"}, SMALL_ERROR, 0.7),
+    ({"ranged", "steadied"}, SMALL_ERROR, 0.7),
+    ({"evened"}, SMALL_ERROR / 2, 0.9),
+    ({"trimmed"}, SMALL_ERROR * 2, 0.9),
+    ({"ranged"}, SMALL_ERROR * 2, 0.9),
+]
 _UNLIKE = "whose values differ too much in size for one int8 scale"
 
 
@@ -37,12 +45,18 @@ def _ranged(windows: np.ndarray, ranges: Ranges | None) -> np.ndarray:
     return windows * ranges[0] + ranges[1] if ranges else windows
 
 
-@dataclass(frozen=True, eq=False)
 class Attempt:
-    floats: Graph
-    integers: Graph  # with the same numbers for its activations
-    ranges: Ranges | None
-    model: Model
+    def __init__(self, floats: Graph, ranges: Ranges | None, seen: np.ndarray, form: Set[str]):
+        self.floats, self.ranges, self.form = floats, ranges, form
+        # Its activations have the same numbers as those in float.
+        self.integers = quantised(floats, _ranged(seen, ranges), "top" in form, "trimmed" in form)
+        out = Editor(self.integers)
+        out.operators += self.integers.operators
+        whole = whole_of(out.pruned(floats.inputs[0], floats.outputs), ranges)
+        try:
+            self.model = load(flatfile.write(replace(whole, metadata=floats.metadata)), 1)
+        except Refused as why:
+            raise Refused("The model has no int8 form that deltalab can run. ", *why.args) from None
 
     def bytes_of(self, windows: np.ndarray) -> np.ndarray:
         own = self.model.input
@@ -111,39 +125,42 @@ def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor, is_an_end:
     return float(np.sqrt(np.minimum(errors, spreads) / np.where(spreads > 0, spreads, 1)).mean())
 
 
-def best_attempt(graph: Graph, seen: np.ndarray, only_top: bool, name: str) -> Attempt:
-    """With `only_top`, the first output is scores of which only the largest matters."""
+def best_attempt(graph: Graph, seen: np.ndarray) -> Attempt:
     values = litert.values_of(graph, graph.outputs, seen)
     outputs = [values[at].reshape(len(seen), -1) for at in graph.outputs]
     extremes = np.hstack([each[:, :16].argmax(axis=0) for each in outputs])  # as at a rare event
     chosen = np.union1d(_some(np.arange(len(seen))), extremes)
 
-    def attempt(floats: Graph, ranges: Ranges | None) -> tuple[float, Attempt]:
-        integers = quantised(floats, _ranged(seen, ranges), only_top)
-        found = Attempt(floats, integers, ranges, _loaded(integers, ranges, graph.metadata, name))
+    def error_of(found: Attempt) -> float:
         rows, errors = found.run(seen[chosen]), []
         for output, old in zip(found.model.outputs, outputs, strict=True):
             held = np.maximum(old[chosen], output.quantisation.real(np.array(-128)))
             differences = output.real(rows).ravel() - held.ravel()
             errors.append(np.sqrt(np.mean(differences**2)) / (old.std() or 1))
-        return float(np.mean(errors)), found
+        return float(np.mean(errors))
 
-    error, best = attempt(graph, None)
-    for floats, ranges in filter(None, [(graph, None), with_input_ranges(graph, seen)]):
-        for form in dict.fromkeys([floats, steadied(floats, _ranged(seen[chosen], ranges))]):
-            must_change = ranges and not best.takes(seen)
-            if form is not graph and (error > SMALL_ERROR or must_change):
-                own, found = attempt(form, ranges)
-                if own < CLEARLY_LESS * error or (must_change and found.takes(seen)):
+    def attempt(form: Set[str]) -> Attempt | None:
+        """None if a part of the form changes nothing."""
+        floats, ranges = graph, None
+        if "ranged" in form:
+            if not (found := with_input_ranges(graph, seen)):
+                return None
+            floats, ranges = found
+        for part, change, some in (("evened", evened, seen), ("steadied", steadied, seen[chosen])):
+            if part in form:
+                before, floats = floats, change(floats, _ranged(some, ranges))
+                if floats is before:
+                    return None
+        return Attempt(floats, ranges, seen, form)
+
+    best, tried = Attempt(graph, None, seen, set()), list[Set[str]]()
+    error = error_of(best)
+    for more, above, share in _TRIALS:
+        must_change = "ranged" in more and not best.takes(seen)
+        if (form := best.form | more) not in tried and (error > above or must_change):
+            tried.append(form)
+            if found := attempt(form):
+                own = error_of(found)
+                if own < share * error or (must_change and found.takes(seen)):
                     error, best = own, found
     return best
-
-
-def _loaded(integers: Graph, ranges: Ranges | None, metadata: Metadata, name: str) -> Model:
-    out = Editor(integers)
-    out.operators += integers.operators
-    whole = whole_of(out.pruned(integers.inputs[0], integers.outputs), ranges)
-    try:
-        return load(flatfile.write(replace(whole, metadata=metadata)), time_axis=1, name=name)
-    except Refused as why:
-        raise Refused("The model has no int8 form that deltalab can run. ", *why.args) from None

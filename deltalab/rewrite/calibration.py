@@ -10,7 +10,7 @@ from deltalab.errors import Refused
 from deltalab.model.metadata import SOUND, Metadata
 from deltalab.model.window import stretches_of, windows_of
 from deltalab.recordings.clock import common_rate
-from deltalab.recordings.names import unit_in
+from deltalab.recordings.names import signals_of
 from deltalab.recordings.reader import Columns, Recording, recording_of
 from deltalab.recordings.sheet import Sheet
 
@@ -37,7 +37,7 @@ def alike(
     named = next((sheet for sheet in sheets if sheet.has_names), None)
     if named and not said.channels:
         chosen = recording_of(named, frame, said, columns, labels, framed).channels
-        names = tuple(unit_in(named.names[at])[0] for at in chosen)
+        names = tuple(map(signals_of(named.names).__getitem__, chosen))
         if all(names) and len({*names}) == len(names):
             units = tuple(map(named.unit, chosen))
             said = replace(said, channels=names, units=units if any(units) else ())

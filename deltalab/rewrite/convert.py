@@ -11,16 +11,17 @@ import numpy as np
 
 from deltalab.errors import Refused, Setting
 from deltalab.formats.unpacking import Source, is_onnx, read_file
+from deltalab.lower.ends import last_steps
 from deltalab.lower.layout import time_in
 from deltalab.model.graph import Model
 from deltalab.recordings.columns import OtherChannels
-from deltalab.recordings.reader import Columns, open_sheet, quantise
+from deltalab.recordings.reader import Columns, check_takes_sound, open_sheet, quantise
 from deltalab.rewrite.calibration import alike, windows_in
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes
 
 LEAST_AGREEMENT = 0.9
-FEW_TIES = 0.98  # with less agreement, it may be the output's scale that is too coarse
+FEW_TIES = 0.985  # with less agreement, it may be the output's scale that is too coarse
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,19 +35,6 @@ class Conversion:
     @property
     def agreement(self) -> float:
         return self.comparison.agreement
-
-    @property
-    def error(self) -> float:
-        return self.comparison.error
-
-    @property
-    def compared(self) -> int:
-        return self.comparison.decisions
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        loss = self.model.metadata.loss
-        return (loss, *self.comparison.cautions) if loss else self.comparison.cautions
 
     def __repr__(self) -> str:
         summary = (
@@ -123,26 +111,31 @@ def convert(
     if not all(np.isfinite(each).all() for each in expected):
         raise Refused("The original's outputs overflow on the recording: check its units.")
     graph = replace(original.translate(shape, axis, unseen, inputs), metadata=said)
+    for sheet in sheets:
+        if sheet.is_sound and (framed or len(original.shape) < 3):
+            check_takes_sound(graph, sheet)
 
-    def attempt(only_top: bool) -> tuple[Attempt, Comparison]:
-        found = best_attempt(graph, seen, only_top, name or f"{stem}_int8")
-        least = found.model.output.real(np.array(-128))
-        held = [np.maximum(expected[0], least), *expected[1:]] if only_top else expected
-        return found, compare_outputs(found.model, held, found.run(unseen), truth, classes, overlap)
+    def compared(found: Attempt) -> Comparison:
+        least = found.model.output.real(np.array(-128)) if "top" in found.form else -np.inf
+        held = [np.maximum(expected[0], least), *expected[1:]]
+        return compare_outputs(found.model, held, found.run(unseen), truth, classes, overlap)
 
-    found, comparison = attempt(only_top=False)
-    first = found.model.outputs[0]
-    if first.kind == "scores" and first.size == first.shape[-1] and comparison.agreement < FEW_TIES:
-        finer = attempt(only_top=True)
-        if finer[1].agreement > comparison.agreement + 0.01:
-            found, comparison = finer
+    found = best_attempt(graph, seen)
+    comparison, first = compared(found), found.model.outputs[0]
+    closing = last_steps(graph)[0]
+    are_logits = first.kind == "scores" and not (closing and closing.kind.endswith("SOFTMAX"))
+    if are_logits and first.size == first.shape[-1] and comparison.agreement < FEW_TIES:
+        finer = Attempt(found.floats, found.ranges, seen, found.form | {"top"})
+        if (closer := compared(finer)).agreement >= comparison.agreement + 0.005:
+            found, comparison = finer, closer
             notes.append(
                 f"To part near ties, scores below {found.model.output.real(np.array(-128)):.3g} "
                 "are cut off there: none of them came near winning."
             )
     lost = comparison.faults(LEAST_AGREEMENT) and not accept_loss
     cause = found.cause(seen, comparison) if lost else ""
-    model = judged(found.model, comparison, LEAST_AGREEMENT, accept_loss, cause)
+    model = replace(found.model, name=name or f"{stem}_int8")
+    model = judged(model, comparison, LEAST_AGREEMENT, accept_loss, cause)
     if not (allow_clipping or accept_loss):  # an outlier can leave the rest a level or two
         quantise(seen.reshape(-1, model.frame_size), model)
     if model.input.gains:

@@ -11,9 +11,9 @@ from deltalab import limits
 from deltalab.errors import Refused, Setting, whole_number
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator
+from deltalab.formats.loop import Cell, loop
 
-FUSED = "FusedActivationFunction"
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+DENSE = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}  # with the axis of outputs
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,17 @@ def time_first(graph: Graph, shape: tuple[int, ...], axis: int) -> Graph:
         return graph
     order = (axis, *(other for other in range(len(shape)) if other != axis))
     x = out.stored(Value(start, shape, order), range(len(shape)))
-    out.operators += [Operator("RESHAPE", (x, out.integers(own)), graph.inputs), *graph.operators]
+    out.alias(x, graph.inputs[0])
+    out.operators += graph.operators
     return out.pruned(start, graph.outputs)
+
+
+def compact(values: np.ndarray, tolerance: float = 0) -> np.ndarray:
+    """A constant with a length of 1 along each axis on which it hardly varies."""
+    for axis in range(values.ndim):
+        if np.ptp(values, axis).max() <= tolerance * np.abs(values).max():
+            values = np.median(values, axis, keepdims=True)
+    return values
 
 
 class FloatGraph(Editor):
@@ -83,30 +92,42 @@ class FloatGraph(Editor):
         have, want = x.long(x.order), x.long(order)
         if have != want:
             tensor = self.reshape(tensor, [1, *(shape[axis] for axis in have)])
-            turn = self.constant([0, *(1 + have.index(axis) for axis in want)], "int32")
+            turn = self.integers([0, *(1 + have.index(axis) for axis in want)])
             tensor = self.apply("TRANSPOSE", [tensor, turn], [1, *(shape[axis] for axis in want)])
         return self.reshape(tensor, [shape[axis] for axis in order])
 
-    def on(
-        self,
-        kind: str,
-        x: Value,
-        others: Sequence[int] = (),
-        shape: Sequence[int] | None = None,
-        table: str | None = None,
-        **options: Any,
-    ) -> Value:
-        """An operator on x as it lies. `shape` is the result's, in the author's order."""
-        shape = x.shape if shape is None else tuple(shape)
-        inputs, stored = [self.stored(x, x.order), *others], [shape[axis] for axis in x.order]
-        return Value(self.apply(kind, inputs, stored, None, table, **options), shape, x.order)
+    def as_it_lies(self, x: Value) -> int:
+        return self.stored(x, x.order)
 
-    def turned(self, x: Value, order: Sequence[int]) -> Value:
-        return Value(self.stored(x, order), x.shape, tuple(order))
+    def like_value(self, x: Value, tensor: int) -> Value:
+        """A tensor whose axes lie as those of x do."""
+        shape = tuple(self.shape(tensor)[x.order.index(axis)] for axis in range(len(x.shape)))
+        return Value(tensor, shape, x.order)
 
-    def along(self, x: Value, per_axis: Sequence[Any]) -> int:
-        """An int32 constant with an entry for each axis of x as it lies."""
-        return self.constant([per_axis[axis] for axis in x.order], "int32")
+    def on(self, kind: str, x: Value, **options: Any) -> Value:
+        return self.like_value(x, self.apply(kind, [self.as_it_lies(x)], **options))
+
+    def taken(self, x: Value, axis: int, indices: Sequence[int]) -> Value:
+        if list(indices) == list(range(x.shape[axis])):
+            return x
+        return self.like_value(x, self.take(self.as_it_lies(x), x.order.index(axis), indices))
+
+    def padded(self, x: Value, amounts: np.ndarray, fill: float = 0) -> Value:
+        if not amounts.any():
+            return x
+        how: tuple[Any, ...] = ("PADV2", self.constant([fill])) if fill else ()
+        return self.like_value(x, self.pad(self.as_it_lies(x), amounts[list(x.order)], *how))
+
+    def reduced(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
+        """Keeps the axes, with a length of 1."""
+        axes, kept = [axis % len(x.shape) for axis in axes], x.order
+        if not x.long(axes):
+            return x
+        if len(kept) > 4:  # more than tflite-micro takes
+            kept = tuple(x.long(x.order))
+        tensor = self.reshape(x.tensor, [x.shape[axis] for axis in kept])
+        shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+        return Value(self.reduce(kind, tensor, [*map(kept.index, x.long(axes))]), shape, x.order)
 
     def binary(self, kind: str, a: Value | np.ndarray, b: Value | np.ndarray) -> Value:
         shape = np.broadcast_shapes(a.shape, b.shape)
@@ -114,37 +135,34 @@ class FloatGraph(Editor):
         order = lead.order
         if len(order) < len(shape):
             order = lead.reshaped((1,) * (len(shape) - len(order)) + lead.shape).order
-        inputs, stored = [self.stored(a, order), self.stored(b, order)], [shape[n] for n in order]
-        if kind in ("ADD", "SUB", "MUL", "DIV"):
-            tensor = self.apply(kind, inputs, stored, None, f"{kind.title()}Options", **{FUSED: 0})
-        else:
-            tensor = self.apply(kind, inputs, stored)
-        return Value(tensor, shape, order)
+        return Value(self.combine(kind, self.stored(a, order), self.stored(b, order)), shape, order)
+
+    def rescaled(self, op: Operator, factors: np.ndarray, offsets: np.ndarray) -> Operator:
+        """A layer with weights, whose sums are times a factor and plus an offset for each."""
+        weights = self.data(op.inputs[1]).swapaxes(DENSE[op.kind], -1) * factors
+        new = weights.swapaxes(DENSE[op.kind], -1), self.bias_of(op) * factors + offsets
+        return replace(op, inputs=(op.inputs[0], *map(self.constant, new)))
 
     def affine(self, x: Value, factor: Any, offset: Any) -> Value:
         """x * factor + offset: in the weights that computed x, if both go by channel."""
         factor, offset = np.broadcast_arrays(np.asarray(factor, float), np.asarray(offset, float))
-        maker = next((op for op in self.operators[::-1] if op.outputs == (x.tensor,)), None)
-        if (
-            maker
-            and x.tensor not in self.shared
-            and maker.kind in _WEIGHTED
-            and not maker.options[FUSED]
-        ):
-            weights, bias = (self.tensors[at] for at in maker.inputs[1:])
-            assert weights.data is not None and bias.data is not None
-            pairs = np.stack(
-                [np.broadcast_to(v, x.shape).transpose(x.order) for v in (factor, offset)]
-            )
-            pairs = pairs.reshape(2, -1, len(bias.data))
-            if (pairs == pairs[:, :1]).all():
-                factors, offsets = pairs[:, 0]
-                last = maker.kind == "DEPTHWISE_CONV_2D"
-                scaled = weights.data * factors if last else (weights.data.T * factors).T
-                for at, data in zip(
-                    maker.inputs[1:], (scaled, bias.data * factors + offsets), strict=True
-                ):
-                    self.tensors[at] = replace(self.tensors[at], data=data.astype(np.float32))
-                return x
+        for at, op in enumerate(self.operators):
+            if op.outputs == (x.tensor,) and op.kind in DENSE and x.tensor not in self.shared:
+                both = [np.broadcast_to(v, x.shape).transpose(x.order) for v in (factor, offset)]
+                pairs = np.reshape(both, (2, -1, self.shape(x.tensor)[-1]))
+                if (pairs == pairs[:, :1]).all():
+                    self.operators[at] = self.rescaled(op, *pairs[:, 0])
+                    return x
         x = x if (factor == 1).all() else self.binary("MUL", x, factor)
         return self.binary("ADD", x, offset) if offset.any() else x
+
+    def recurrence(self, cell: Cell, x: int, steps: int) -> int:
+        """The hidden state after every step, as [steps, 1, 1, units], from the steps' inputs."""
+        assert cell.projection
+        weights, bias, _ = cell.projection
+        x = self.reshape(x, (steps, 1, 1, weights.shape[1]))
+        inputs, shape = [x, *map(self.constant, (weights, bias))], (steps, 1, 1, len(weights))
+        sums = self.apply("FULLY_CONNECTED", inputs, shape, KeepNumDims=True)
+        y = self.tensor((steps, 1, 1, len(cell.hidden)))
+        self.operators.append(loop(self.tensors, cell._replace(projection=None), sums, y))
+        return self.alias(y, self.like(y, self.shape(y)))  # the loop's own is no file's output

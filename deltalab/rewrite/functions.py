@@ -1,6 +1,6 @@
 """The parts of a float graph that apply one function to each value, however they are written."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,13 +27,9 @@ class Function:
             for at in op.inputs:
                 if (data := self.graph.tensors[at].data) is not None:
                     place[at] = out.constant(data.ravel()[:1])
-            place[op.outputs[0]] = end = out.tensor(values.shape)
-            out.operators.append(
-                replace(op, inputs=tuple(place[at] for at in op.inputs), outputs=(end,))
-            )
-        found = litert.values_of(
-            Graph(out.tensors, out.operators, (0,), ()), [end], values.astype("f4")
-        )
+            inputs = [place[at] for at in op.inputs]
+            place[op.outputs[0]] = end = out.apply(op.kind, inputs, values.shape, **op.options)
+        found = litert.values_of(out.edited(inputs=(0,)), [end], values.astype("f4"))
         return np.nan_to_num(found[end][0].astype(float), posinf=1e30, neginf=-1e30)
 
 

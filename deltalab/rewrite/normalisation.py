@@ -4,91 +4,104 @@ The variances of loud and quiet windows span more than a byte. So the values are
 their largest, roughly. The exact normalisation that follows takes out that step's error too.
 """
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from deltalab.formats.editor import Editor
-from deltalab.formats.flatfile import Graph, Operator
+from deltalab.formats.flatfile import Graph
 from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import FUSED
+from deltalab.rewrite.floatgraph import compact
 
 QUIETEST = 1 / 64  # of the largest value: what stays below is a few levels, and raised no more
 LEAST_VARIANCE = 0.01  # of values whose largest is 1
 
 
+class _Product(NamedTuple):
+    """A signal times one that is spread along some of its axes."""
+
+    x: int
+    factor: int
+    axes: tuple[int, ...]
+
+
 def steadied(graph: Graph, windows: np.ndarray) -> Graph:
     """Normalisations are known by what they compute on `windows`, however they are written."""
-    out, products = Editor(graph), {op.outputs[0]: op for op in graph.operators if _axes(graph, op)}
+    out, products = Editor(graph), _products(graph)
     # Keras multiplies the values as they are, and takes their mean off in the sum that follows.
     sums = [op for op in graph.operators if op.kind == "ADD" and {*op.inputs} & {*products}]
-    watched = [at for op in [*products.values(), *sums] for at in op.inputs + op.outputs]
+    operands = [at for each in products.values() for at in (each.x, each.factor)]
+    watched = [*operands, *products, *(op.outputs[0] for op in sums)]
     values = litert.values_of(graph, watched, windows) if products else {}
     for op in graph.operators:
         y = op.outputs[0]
-        own = next(
-            (products[at] for at in (op.inputs if op in sums else [y]) if at in products), None
-        )
-        if (
-            own
-            and not op.options.get(FUSED)
-            and (new := _normalised(out, own, _axes(graph, own), values, y))
-        ):
-            del products[own.outputs[0]]
-            op = Operator("RESHAPE", (new, out.integers(out.shape(y))), (y,), name=op.name)
+        at = next((at for at in (op.inputs if op in sums else [y]) if at in products), None)
+        if at and (new := _normalised(out, products[at], values, y)):
+            del products[at]
+            op = out.standing_in(op, new)
         out.operators.append(op)
-    unchanged = len(out.operators) == len(graph.operators)
-    return graph if unchanged else replace(graph, tensors=out.tensors, operators=out.operators)
+    return graph if len(out.operators) == len(graph.operators) else out.edited()
 
 
-def _axes(graph: Graph, op: Operator) -> tuple[int, ...]:
-    """Those along which a product of two signals spreads one of them."""
-    if op.kind != "MUL" or any(graph.tensors[at].data is not None for at in op.inputs):
-        return ()
-    small, large = sorted((graph.tensors[at].shape for at in op.inputs), key=np.prod)
-    if len(small) != len(large) or large != graph.tensors[op.outputs[0]].shape:
-        return ()
-    return tuple(axis for axis, size in enumerate(large) if small[axis] < size)
+def _products(graph: Graph) -> dict[int, _Product]:
+    """By the tensor that each gives."""
+    found, shapes = {}, {at: tensor.shape for at, tensor in enumerate(graph.tensors)}
+    for op in (op for op in graph.operators if op.kind == "MUL"):
+        signals, y = [at for at in op.inputs if graph.tensors[at].data is None], op.outputs[0]
+        factor, *x = sorted(signals, key=lambda at: np.prod(shapes[at]))
+        if not x:  # Keras spreads the factor beforehand, by its gain for each channel
+            shapes[y] = shapes[factor]
+        elif len(shapes[factor]) == len(shapes[y]) and shapes[x[0]] == shapes[y] != shapes[factor]:
+            axes = np.flatnonzero(np.less(shapes[factor], shapes[y]))
+            found[y] = _Product(x[0], factor, tuple(axes.tolist()))
+    return found
+
+
+def _epsilon(variances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """That of factors = gain / sqrt(variances + epsilon), by the quietest and loudest window."""
+    quiet, loud = variances.min(axis=0), variances.max(axis=0)
+    most, least = (factors**2).max(axis=0), (factors**2).min(axis=0)
+    return ((loud * least - quiet * most) / np.maximum(most - least, 1e-300)).clip(0, loud)
 
 
 def _normalised(
-    out: Editor, product: Operator, axes: tuple[int, ...], values: dict[int, np.ndarray], y: int
+    out: Editor, product: _Product, values: dict[int, np.ndarray], y: int
 ) -> int | None:
-    """A tensor to stand for `y`, if that is a factor times the product's normalised operand."""
-    factor, x = sorted(product.inputs, key=lambda at: values[at].size)
-    over, seen = tuple(1 + axis for axis in axes), values[x].astype(float)
+    """A tensor to stand for `y`, if that is the product's operand, normalised and rescaled."""
+    x, factor, axes = product
+    seen, factors, result = (values[at].astype(float) for at in (x, factor, y))
+    over = tuple(1 + axis for axis in axes)
     for centred in (True, False):
         deviations = seen - seen.mean(over, keepdims=True) if centred else seen
-        spreads = np.sqrt((deviations**2).mean(over, keepdims=True))
-        gains = np.median(values[factor] * spreads, axis=0)
-        rest = values[y] - gains * deviations / np.maximum(spreads, 1e-30)
-        shifts = np.median(rest.mean(over, keepdims=True), axis=0)
-        if np.quantile(np.abs(rest - shifts), 0.75) < 0.01 * values[y].std():
+        variances = (deviations**2).mean(over, keepdims=True)
+        epsilon = np.median(_epsilon(variances, factors), axes, keepdims=True)
+        spreads = np.sqrt(variances + epsilon).clip(1e-30)
+        gains = compact(np.median(factors * spreads, axis=0), 0.01)
+        rest = result - gains * deviations / spreads
+        shifts = np.median(rest, axis=0)
+        if np.quantile(np.abs(rest - shifts), 0.75) < 0.01 * result.std():
             break
     else:
         return None
 
-    def reduced(kind: str, x: int) -> int:
-        inputs = [x, out.integers(axes)]
-        return out.apply(kind, inputs, gains.shape, table="ReducerOptions", KeepDims=True)
-
-    def binary(kind: str, a: int, b: int) -> int:
-        shape = np.broadcast_shapes(out.shape(a), out.shape(b))
-        return out.apply(kind, [a, b], shape, table=f"{kind.title()}Options")
-
-    def at_least(x: int, least: float) -> int:
-        return out.apply("MAXIMUM", [x, out.constant([least])])
+    def by(kind: str, x: int, constant: np.ndarray | float) -> int:
+        return out.combine(kind, x, out.constant(np.atleast_1d(constant)))
 
     if np.abs(seen - deviations).max() > 0.01 * seen.std():
-        x = binary("SUB", x, reduced("MEAN", x))
-    floor = QUIETEST * np.abs(deviations).max()
-    largest = at_least(reduced("REDUCE_MAX", out.apply("ABS", [x])), floor)
-    x = binary("MUL", x, binary("DIV", out.constant([1]), largest))
-    x = binary("SUB", x, reduced("MEAN", x)) if centred else x
-    inverse = out.apply("RSQRT", [at_least(reduced("MEAN", binary("MUL", x, x)), LEAST_VARIANCE)])
-    if np.ptp(gains) < 0.01 * np.abs(gains).max():
-        x = binary("MUL", x, binary("MUL", inverse, out.constant([gains.mean()])))
+        x = out.combine("SUB", x, out.reduce("MEAN", x, axes))
+    floor = max(QUIETEST * np.abs(deviations).max(), 2 * np.sqrt(epsilon.max()))
+    largest = by("MAXIMUM", out.reduce("REDUCE_MAX", out.apply("ABS", [x]), axes), floor)
+    rough = out.combine("DIV", out.constant([1]), largest)
+    x = out.combine("MUL", x, rough)
+    x = out.combine("SUB", x, out.reduce("MEAN", x, axes)) if centred else x
+    variance = out.reduce("MEAN", out.combine("MUL", x, x), axes)
+    if epsilon.max() > floor**2 * LEAST_VARIANCE / 2:
+        scaled = by("MUL", out.apply("SQUARE", [rough]), compact(epsilon, 0.1))
+        variance = out.combine("ADD", variance, scaled)
+    inverse = out.apply("RSQRT", [by("MAXIMUM", variance, LEAST_VARIANCE)])
+    if gains.size == 1:
+        x = out.combine("MUL", x, by("MUL", inverse, gains))
     else:
-        x = binary("MUL", binary("MUL", x, inverse), out.constant(gains))
-    is_shifted = np.abs(shifts).max() > 0.003 * values[y].std()
-    return binary("ADD", x, out.constant(shifts)) if is_shifted else x
+        x = by("MUL", out.combine("MUL", x, inverse), gains)
+    is_shifted = np.abs(shifts).max() > 0.003 * result.std()
+    return by("ADD", x, compact(shifts, 0.01)) if is_shifted else x

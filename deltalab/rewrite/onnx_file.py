@@ -14,6 +14,7 @@ from onnx import helper, inliner, numpy_helper, version_converter
 
 from deltalab import limits
 from deltalab.errors import Refused
+from deltalab.formats.editor import needed
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
@@ -27,7 +28,7 @@ NODES = onnx_nodes.NODES | RECURRENT
 OPSET, NEWEST_OPSET = 13, 25  # older files are brought to the first
 CHECKED = 64  # windows on which the translation is held against the original
 _ON_SHAPES = ("Shape", "Size")
-_SHAPING = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "Transpose")
+_SHAPING = ("Identity", "Cast", "Transpose", *onnx_nodes.RESHAPING)
 _SQUASHING = ("Softmax", "LogSoftmax", "Sigmoid")
 _STANDARD = ("", "ai.onnx")
 
@@ -136,13 +137,10 @@ class OnnxFile:
             if node.op_type not in _ON_SHAPES and (branches or varying.intersection(reads)):
                 varying.update(filter(None, node.output))
                 found.append(node)
-        needed, kept = set(self.outputs), []
-        for node in reversed(found):
-            if needed.intersection(node.output):
-                needed.update(node.input)
-                kept.append(node)
-        for node in reversed(kept):
-            if node.op_type == "LSTM" and needed.intersection(filter(None, node.output[2:])):
+        kept = needed(found, self.outputs, lambda node: node.input, lambda node: node.output)
+        read = {*self.outputs, *(name for node in kept for name in node.input if name)}
+        for node in kept:
+            if node.op_type == "LSTM" and read.intersection(node.output[2:]):
                 raise Refused(
                     "The model reads an LSTM's cell state: read its hidden state instead."
                 )
@@ -153,7 +151,7 @@ class OnnxFile:
                 )
         if not kept or not varying.issuperset(self.outputs):
             raise Refused("An output of the model does not depend on its input: export it again.")
-        return kept[::-1]
+        return kept
 
     def time_axes(self) -> list[int]:
         """The axes that may be time, the likeliest first."""
@@ -225,13 +223,14 @@ class OnnxFile:
         made = NODES[node.op_type](Node(out, node.op_type, inputs, attributes, shapes, alone))
         # Whatever the translation did not look at must have its default value.
         schema = onnx.defs.get_schema(node.op_type, self._opset).attributes
-        for name, value in attributes.unread():
+        for name in sorted(attributes.unread):
+            value = attributes[name]
             usual = name in schema and helper.get_attribute_value(schema[name].default_value)
             if name not in schema or value != usual:
                 raise Unsupported(f"its attribute {name} = {str(value)[:60]} is not implemented")
         return made if isinstance(made, list) else [made]
 
-    def _alone(self, node: Any, known: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    def _alone(self, node: Any, known: dict[str, np.ndarray], x: np.ndarray) -> list[np.ndarray]:
         """What one node makes of `x`."""
         constants = [numpy_helper.from_array(known[n], n) for n in {*node.input[1:]} if n]
         start = helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, x.shape)
@@ -239,7 +238,7 @@ class OnnxFile:
         model = helper.make_model(
             graph, opset_imports=self._plain.opset_import, ir_version=self._plain.ir_version
         )
-        return _run(model, node.input[0], x[None], node.output[:1])[0][0]
+        return [each[0] for each in _run(model, node.input[0], x[None], node.output)]
 
     def _check(self, graph: Graph, windows: np.ndarray, expected: list[np.ndarray]) -> None:
         found = litert.values_of(graph, graph.outputs, windows)

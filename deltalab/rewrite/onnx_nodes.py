@@ -1,35 +1,35 @@
 """Each ONNX node as float .tflite operators."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from deltalab.formats.flatfile import SAME, VALID
-from deltalab.rewrite.floatgraph import FUSED, FloatGraph, Value
+from deltalab.rewrite.floatgraph import FloatGraph, Value
 
+RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # These only decide the result's shape, which onnxruntime gives, or change nothing in inference.
-_IMPLIED = """allowzero axes axis ceil_mode hidden_size keepdims kernel_shape momentum num_outputs
-    output_padding saturate seed split stash_type storage_order to""".split()  # noqa: SIM905
+_IMPLIED = """allowzero axes axis ceil_mode hidden_size keepdims kernel_shape momentum
+    output_padding saturate seed stash_type storage_order to""".split()  # noqa: SIM905
 
 
 class Unsupported(Exception):
     """What a node does that cannot be expressed."""
 
 
-class Attributes:
+class Attributes(dict[str, Any]):
     """A node's attributes, which know whether they were looked at."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self._values, self._read = values, set(_IMPLIED)
+        super().__init__(values)
+        self.unread = set(values).difference(_IMPLIED)
 
     def get(self, name: str, default: Any = None) -> Any:
-        self._read.add(name)
-        return self._values.get(name, default)
-
-    def unread(self) -> list[tuple[str, Any]]:
-        return [(name, value) for name, value in self._values.items() if name not in self._read]
+        self.unread.discard(name)
+        return super().get(name, default)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Node:
     inputs: list[Any]  # a Value, a constant array, or None for one that is left out
     attributes: Attributes
     shapes: list[tuple[int, ...]]  # of the outputs
-    alone: Callable[[np.ndarray], np.ndarray]  # what onnxruntime makes of another first input
+    alone: Callable[[np.ndarray], list[np.ndarray]]  # what onnxruntime makes of another first input
 
     @property
     def x(self) -> Value:
@@ -65,40 +65,47 @@ class Node:
         return list(self.attributes.get(name, [default] * (len(self.x.shape) - 2)))
 
 
-def _padded(graph: FloatGraph, x: Value, amounts: Any, fill: float = 0) -> Value:
-    if not np.any(amounts):
-        return x
-    shape = (np.sum(amounts, axis=1) + x.shape).tolist()
-    if fill:
-        return graph.on("PADV2", x, [graph.along(x, amounts), graph.constant([fill])], shape)
-    return graph.on("PAD", x, [graph.along(x, amounts)], shape)
+def _moved(node: Node) -> list[Value]:
+    """A node that only moves values. Where to, onnxruntime shows on a tensor of their numbers."""
+    graph, shape, get = node.graph, node.x.shape, node.attributes.get
+    if node.kind == "Resize" and get("mode", b"nearest") != b"nearest":
+        raise Unsupported("its attribute mode is not nearest")
+    if get("coordinate_transformation_mode") == b"tf_crop_and_resize":
+        raise Unsupported("its attribute coordinate_transformation_mode crops")
+    if math.prod(shape) > 2**24:
+        raise Unsupported("its input has more values than float32 can count")
+    for at in range(1, len(node.inputs)):
+        node.given(at)
+    node.attributes.unread.clear()
+
+    def rearranged(taken: np.ndarray) -> Value:
+        x, picks = node.x, []
+        for axis, own in enumerate(np.unravel_index(taken, shape)):
+            same = axis if taken.ndim == len(shape) else None  # it may repeat one column
+            moves = [n == same or np.ptp(own, n).any() for n in range(taken.ndim)]
+            picks.append(np.ravel(own[tuple(slice(None) if each else 0 for each in moves)]))
+        if (
+            math.prod(map(len, picks)) != taken.size
+            or (places[np.ix_(*picks)].ravel() != taken.ravel()).any()
+        ):  # not each axis on its own
+            x, picks = _reshaped(graph, x, (places.size,)), [taken.ravel()]
+        for axis, indices in enumerate(picks):
+            x = graph.taken(x, axis, indices.tolist())
+        return _reshaped(graph, x, taken.shape)
+
+    places = np.arange(math.prod(shape)).reshape(shape)
+    return [rearranged(each.astype(int)) for each in node.alone(places.astype(np.float32))]
 
 
-def _sliced(graph: FloatGraph, x: Value, ranges: dict[int, range]) -> Value:
-    kept = [ranges.get(axis, range(size)) for axis, size in enumerate(x.shape)]
-    if kept == list(map(range, x.shape)):
-        return x
-    if any(each.step < 0 for each in kept):
-        for axis, each in ranges.items():
-            x = _taken(graph, x, axis, each)
-        return x
-    bounds = zip(*((each.start, each[-1] + 1, each.step) for each in kept), strict=True)
-    limits = [graph.along(x, bound) for bound in bounds]
-    return graph.on("STRIDED_SLICE", x, limits, list(map(len, kept)), "StridedSliceOptions")
+def _reshaped(graph: FloatGraph, x: Value, shape: tuple[int, ...]) -> Value:
+    if [size for size in x.shape if size > 1] == [size for size in shape if size > 1]:
+        return x.reshaped(shape)
+    return Value(graph.stored(x, range(len(x.shape))), shape, tuple(range(len(shape))))
 
 
-def _taken(graph: FloatGraph, x: Value, axis: int, indices: Sequence[int]) -> Value:
-    if len(indices) == 1 or list(indices) == list(range(x.shape[axis])):
-        return _sliced(graph, x, {axis: range(indices[0], indices[-1] + 1)})
-    shape = (*x.shape[:axis], len(indices), *x.shape[axis + 1 :])
-    at = [graph.constant(indices, "int32")]
-    return graph.on("GATHER", x, at, shape, "GatherOptions", Axis=x.order.index(axis))
-
-
-def _extended(graph: FloatGraph, x: Value, amounts: Any, mode: Any) -> Value:
-    """Padded with the tensor's own values."""
-    for axis, pair in enumerate(amounts):
-        x = _taken(graph, x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())
+def _along_space(graph: FloatGraph, x: Value, columns: Iterable[Sequence[int]]) -> Value:
+    for axis, indices in enumerate(columns, 2):
+        x = graph.taken(x, axis, indices)
     return x
 
 
@@ -114,7 +121,7 @@ def _on_image(
 ) -> Value:
     """An operator on [batch, height, width, channels]. The None among `inputs` stands for x."""
     order = (0, *range(2, len(shape)), 1)
-    image = Value(x.tensor, x.shape, x.order).reshaped((*x.shape[:2], *_pair(x.shape[2:])))
+    image = x.reshaped((*x.shape[:2], *_pair(x.shape[2:])))
     inputs = [graph.stored(image, (0, 2, 3, 1)) if at is None else at for at in inputs]
     tensor = graph.apply(kind, inputs, (shape[0], *_pair(shape[2:]), shape[1]), **options)
     return Value(tensor, tuple(shape), order)
@@ -141,14 +148,13 @@ def _pads(node: Node, spans: Sequence[int]) -> tuple[np.ndarray, bool]:
 def _conv(node: Node) -> Value:
     graph, weights, dilations = node.graph, node.given(1), node.spatial("dilations")
     amounts, same = _pads(node, (np.array(weights.shape[2:]) - 1) * dilations + 1)
-    x = node.x if same else _padded(graph, node.x, amounts)
+    x = node.x if same else graph.padded(node.x, amounts)
     weights = weights.reshape(*weights.shape[:2], *_pair(weights.shape[2:])).transpose(0, 2, 3, 1)
-    options: dict[str, Any] = {"Padding": SAME if same else VALID, FUSED: 0}
-    options |= _named("Stride{}", node.spatial("strides")) | _named("Dilation{}Factor", dilations)
+    options = _named("Stride{}", node.spatial("strides")) | _named("Dilation{}Factor", dilations)
     bias, channels = node.given(2, default=np.zeros(len(weights))), x.shape[1]
-    kind, options["table"] = "CONV_2D", "Conv2DOptions"
+    kind, options["Padding"] = "CONV_2D", SAME if same else VALID
     if node.attributes.get("group", 1) == channels > 1:
-        options |= {"DepthMultiplier": len(weights) // channels, "table": "DepthwiseConv2DOptions"}
+        options["DepthMultiplier"] = len(weights) // channels
         kind, weights = "DEPTHWISE_CONV_2D", weights.swapaxes(0, 3)
     inputs = [None, graph.constant(weights), graph.constant(bias)]
     return _on_image(graph, kind, x, inputs, node.shape, **options)
@@ -165,13 +171,11 @@ def _conv_transpose(node: Node) -> Value:
     weights = np.pad(weights, [(0, 0), (0, 0), *((0, more) for more in whole - reached)])
     weights = weights.reshape(*weights.shape[:2], *_pair(weights.shape[2:])).transpose(1, 2, 3, 0)
     shape, bias = (*node.shape[:2], *whole.tolist()), node.given(2, default=np.zeros(len(weights)))
-    size = graph.constant([shape[0], *_pair(shape[2:]), shape[1]], "int32")
+    size = graph.integers([shape[0], *_pair(shape[2:]), shape[1]])
     inputs = [size, graph.constant(weights), None, graph.constant(bias)]
     options = _named("Stride{}", strides) | {"Padding": VALID}
-    x = _on_image(
-        graph, "TRANSPOSE_CONV", node.x, inputs, shape, table="TransposeConvOptions", **options
-    )
-    return _sliced(graph, x, {a: range(b, b + node.shape[a]) for a, b in enumerate(before, 2)})
+    x = _on_image(graph, "TRANSPOSE_CONV", node.x, inputs, shape, **options)
+    return _along_space(graph, x, map(range, before, np.add(before, node.shape[2:])))
 
 
 def _pool(node: Node) -> Value:
@@ -181,38 +185,28 @@ def _pool(node: Node) -> Value:
         raise Unsupported("it has dilation")
 
     def pool(x: Value, shape: Sequence[int], strides: Sequence[int], padding: int) -> Value:
-        options: dict[str, Any] = {"Padding": padding, "table": "Pool2DOptions"}
-        options |= _named("Filter{}", kernels, ["Height", "Width"]) | _named("Stride{}", strides)
+        options = _named("Filter{}", kernels, ["Height", "Width"]) | _named("Stride{}", strides)
         kind = "MAX_POOL_2D" if largest else "AVERAGE_POOL_2D"
-        return _on_image(graph, kind, x, [None], shape, **options)
+        return _on_image(graph, kind, x, [None], shape, Padding=padding, **options)
 
     amounts, same = _pads(node, kernels)
     if not largest and node.attributes.get("count_include_pad") and any(node.spatial("pads", 0)):
         stated = np.pad(np.reshape(node.spatial("pads"), (2, -1)).T, [(2, 0), (0, 0)])
         zeros = np.minimum(amounts, stated)  # what ceil_mode adds beyond those does not count
-        x, amounts, same = _padded(graph, x, zeros), amounts - zeros, False
+        x, amounts, same = graph.padded(x, zeros), amounts - zeros, False
     if same or not amounts.any():
         return pool(x, node.shape, strides, SAME if same else VALID)
     # Other padding that a pool ignores is that of "same" at stride 1, with some columns kept.
     starts = (np.array(kernels) - 1) // 2 - amounts[2:, 0]
-    kept = {
-        axis: range(start, start + (node.shape[axis] - 1) * stride + 1, stride)
-        for axis, (start, stride) in enumerate(zip(starts.tolist(), strides, strict=True), 2)
-    }
-    if all(each.start >= 0 and each.stop <= x.shape[axis] for axis, each in kept.items()):
-        return _sliced(graph, pool(x, x.shape, [1] * len(strides), SAME), kept)
+    ends = starts + (np.array(node.shape[2:]) - 1) * strides + 1
+    if starts.min() >= 0 and (ends <= x.shape[2:]).all():
+        every = pool(x, x.shape, [1] * len(strides), SAME)
+        return _along_space(graph, every, map(range, starts, ends, strides))
     if not largest:
         raise Unsupported("it leaves out padding in a way that .tflite cannot")
-    return pool(_extended(graph, x, amounts, "edge"), node.shape, strides, VALID)
-
-
-def _reduced(graph: FloatGraph, kind: str, x: Value, axes: Sequence[int]) -> Value:
-    """Keeps the axes, with a length of 1."""
-    axes = [axis % len(x.shape) for axis in axes]
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    if not (stored := [x.order.index(axis) for axis in x.long(axes)]):
-        return x
-    return graph.on(kind, x, [graph.constant(stored, "int32")], shape, "ReducerOptions", KeepDims=1)
+    sides = zip(x.shape[2:], amounts[2:], strict=True)
+    edged = (np.pad(np.arange(size), pair, "edge").tolist() for size, pair in sides)
+    return pool(_along_space(graph, x, edged), node.shape, strides, VALID)
 
 
 def _reduce(kind: str) -> Callable[[Node], Value]:
@@ -220,7 +214,7 @@ def _reduce(kind: str) -> Callable[[Node], Value]:
         every = range(2 * node.kind.startswith("Global"), len(node.x.shape))
         axes, idle = node.given(1, "axes", []), node.attributes.get("noop_with_empty_axes")
         axes = axes if len(axes) or idle else every
-        return _reduced(node.graph, kind, node.x, axes).reshaped(node.shape)
+        return node.graph.reduced(kind, node.x, axes).reshaped(node.shape)
 
     return reduce
 
@@ -239,18 +233,12 @@ def _matmul(node: Node) -> Value:
         if node.given(2) is not None:
             raise Unsupported("it adds to a product of two signals")
         inputs = [graph.stored(x, plain), graph.stored(other, plain)]
-        product = graph.apply("BATCH_MATMUL", inputs, node.shape, table="BatchMatMulOptions")
-        return Value(product, node.shape, plain)
-    weights = (other if node.attributes.get("transB") else other.T) * node.attributes.get(
-        "alpha", 1
-    )
+        return Value(graph.apply("BATCH_MATMUL", inputs, node.shape), node.shape, plain)
+    weights = other if node.attributes.get("transB") else other.T
     inputs = [graph.stored(x, plain), graph.constant(weights), graph.constant(0 * weights[:, 0])]
-    options = {FUSED: 0, "KeepNumDims": len(plain) != 2}
-    tensor = graph.apply(
-        "FULLY_CONNECTED", inputs, node.shape, None, "FullyConnectedOptions", **options
-    )
+    tensor = graph.apply("FULLY_CONNECTED", inputs, node.shape, KeepNumDims=len(plain) != 2)
     bias = node.given(2, default=0) * node.attributes.get("beta", 1)
-    return graph.affine(Value(tensor, node.shape, plain), 1, bias)
+    return graph.affine(Value(tensor, node.shape, plain), node.attributes.get("alpha", 1), bias)
 
 
 def _reciprocal(graph: FloatGraph, x: Value) -> Value:
@@ -262,10 +250,9 @@ def _arithmetic(node: Node) -> Value:
     if node.kind == "Div":
         b = _reciprocal(graph, b) if isinstance(b, Value) else 1 / b
     kind = "MUL" if node.kind == "Div" else node.kind.upper()
-    if isinstance(a, Value) and isinstance(b, Value):
-        return graph.binary(kind, a, b)
     x, constant = (a, b) if isinstance(a, Value) else (b, a)
-    x = _expanded(graph, x, node.shape)
+    if isinstance(constant, Value) or x.shape != node.shape:
+        return graph.binary(kind, a, b)
     if kind == "SUB":
         return graph.affine(x, 1, -constant) if constant is b else graph.affine(x, -1, constant)
     return graph.affine(x, constant, 0) if kind == "MUL" else graph.affine(x, 1, constant)
@@ -291,8 +278,8 @@ def _batch_norm(node: Node) -> Value:
 def _norm(node: Node) -> Value:
     graph, x, by_layer = node.graph, node.x, node.kind == "LayerNormalization"
     axes = range(node.axis(-1) if by_layer else 2, len(x.shape))
-    mean = _reduced(graph, "MEAN", x, axes)
-    variance = _reduced(graph, "MEAN", graph.binary("SQUARED_DIFFERENCE", x, mean), axes)
+    mean = graph.reduced("MEAN", x, axes)
+    variance = graph.reduced("MEAN", graph.binary("SQUARED_DIFFERENCE", x, mean), axes)
     spread = graph.on("RSQRT", graph.affine(variance, 1, node.attributes.get("epsilon", 1e-5)))
     x = graph.binary("MUL", graph.binary("SUB", x, mean), spread)
     if by_layer:
@@ -335,17 +322,21 @@ def _hard_sigmoid(node: Node) -> Value:
     return _clipped(node.graph, node.graph.affine(node.x, *line), 0, 1)
 
 
+def _leaky_relu(node: Node) -> Value:
+    return node.graph.on("LEAKY_RELU", node.x, Alpha=node.attributes.get("alpha", 0.01))
+
+
 def _elu(node: Node) -> Value:
     usual = (1.6732632, 1.050701) if node.kind == "Selu" else (1, 1)
     alpha, gamma = node.attributes.get("alpha", usual[0]), node.attributes.get("gamma", usual[1])
     x = node.graph.on("ELU", node.x)
-    x = x if alpha == 1 else node.graph.on("LEAKY_RELU", x, table="LeakyReluOptions", Alpha=alpha)
+    x = x if alpha == 1 else node.graph.on("LEAKY_RELU", x, Alpha=alpha)
     return node.graph.affine(x, gamma, 0)
 
 
 def _gelu(node: Node) -> Value:
     by_tanh = node.attributes.get("approximate") == b"tanh"
-    return node.graph.on("GELU", node.x, table="GeluOptions", Approximate=by_tanh)
+    return node.graph.on("GELU", node.x, Approximate=by_tanh)
 
 
 def _erf(node: Node) -> Value:
@@ -364,17 +355,11 @@ def _softplus(node: Node) -> Value:
 
 def _softmax(node: Node) -> Value:
     axis = node.axis(-1)
-    x = node.graph.turned(node.x, [*(other for other in node.x.order if other != axis), axis])
+    order = (*(other for other in node.x.order if other != axis), axis)
+    x = Value(node.graph.stored(node.x, order), node.shape, order)
     if node.kind == "LogSoftmax":
         return node.graph.on("LOG_SOFTMAX", x)
-    return node.graph.on("SOFTMAX", x, table="SoftmaxOptions", Beta=1.0)
-
-
-def _reshape(node: Node) -> Value:
-    x, graph = node.x, node.graph
-    if [size for size in x.shape if size > 1] == [size for size in node.shape if size > 1]:
-        return x.reshaped(node.shape)
-    return Value(graph.stored(x, range(len(x.shape))), node.shape, tuple(range(len(node.shape))))
+    return node.graph.on("SOFTMAX", x, Beta=1.0)
 
 
 def _transpose(node: Node) -> Value:
@@ -382,71 +367,32 @@ def _transpose(node: Node) -> Value:
     return Value(node.x.tensor, node.shape, tuple(map(axes.index, node.x.order)))
 
 
-def _expanded(graph: FloatGraph, x: Value, shape: tuple[int, ...]) -> Value:
-    if len(shape) > len(x.shape):
-        x = x.reshaped((1,) * (len(shape) - len(x.shape)) + x.shape)
-    for axis, size in enumerate(shape):
-        x = x if x.shape[axis] == size else _taken(graph, x, axis, [0] * size)
-    return x
-
-
-def _pad(node: Node) -> Value:
+def _pad(node: Node) -> Value | list[Value]:
+    if node.attributes.get("mode", b"constant") != b"constant":
+        return _moved(node)
     x, amounts = node.x, np.zeros((len(node.shape), 2), int)
-    amounts[list(node.given(3, default=range(len(amounts))))] = np.reshape(
-        node.given(1, "pads"), (2, -1)
-    ).T
-    crops = np.maximum(-amounts, 0).tolist()
-    x = _sliced(node.graph, x, {n: range(a, x.shape[n] - b) for n, (a, b) in enumerate(crops)})
-    if (mode := node.attributes.get("mode", b"constant").decode()) != "constant":
-        return _extended(node.graph, x, np.maximum(amounts, 0), mode)
-    return _padded(node.graph, x, np.maximum(amounts, 0), np.ravel(node.given(2, "value", 0))[0])
+    axes = list(node.given(3, default=range(len(amounts))))
+    amounts[axes] = node.given(1).reshape(2, -1).T
+    for axis, (before, after) in enumerate(np.maximum(-amounts, 0).tolist()):
+        x = node.graph.taken(x, axis, range(before, x.shape[axis] - after))
+    return node.graph.padded(x, np.maximum(amounts, 0), np.ravel(node.given(2, default=0))[0])
 
 
-def _slice(node: Node) -> Value:
-    starts, ends, shape = node.given(1, "starts"), node.given(2, "ends"), node.x.shape
-    axes, steps = (
-        node.given(3, "axes", range(len(starts))),
-        node.given(4, default=[1] * len(starts)),
-    )
-    bounds = zip(axes, starts, ends, steps, strict=True)
-    ranges = {axis % len(shape): range(shape[axis])[slice(*rest)] for axis, *rest in bounds}
-    return _sliced(node.graph, node.x, ranges)
-
-
-def _split(node: Node) -> list[Value]:
-    axis = node.axis(0)
-    edges = np.cumsum([0, *(shape[axis] for shape in node.shapes)]).tolist()
-    return [_sliced(node.graph, node.x, {axis: part}) for part in map(range, edges, edges[1:])]
-
-
-def _gather(node: Node) -> Value:
-    axis = node.axis(0)
-    indices = (node.given(1).ravel() % node.x.shape[axis]).tolist()
-    return _taken(node.graph, node.x, axis, indices).reshaped(node.shape)
+def _masked(node: Node) -> Value:
+    mask, a, b = node.given(0), *node.inputs[1:]
+    x, other, kept = (a, b, mask) if isinstance(a, Value) else (b, a, ~mask)
+    if isinstance(other, Value) or x.shape != node.shape:
+        raise Unsupported("it chooses between two signals, or repeats one")
+    return node.graph.affine(x, kept, np.where(kept, 0, other))
 
 
 def _concat(node: Node) -> Value:
     graph, parts = node.graph, [part for part in node.inputs if 0 not in part.shape]
     order = next(part for part in parts if isinstance(part, Value)).order
+    axis = node.attributes.get("axis") % len(order)
     inputs, shape = [graph.stored(part, order) for part in parts], [node.shape[a] for a in order]
-    tensor = graph.apply(
-        "CONCATENATION", inputs, shape, table="ConcatenationOptions", Axis=order.index(node.axis(0))
-    )
+    tensor = graph.apply("CONCATENATION", inputs, shape, Axis=order.index(axis))
     return Value(tensor, node.shape, order)
-
-
-def _resize(node: Node) -> Value:
-    """Which column is the nearest, onnxruntime shows on a tensor of their numbers."""
-    x, get = node.x, node.attributes.get
-    if get("mode", b"nearest") != b"nearest":
-        raise Unsupported("its attribute mode is not nearest")
-    if get("coordinate_transformation_mode") == b"tf_crop_and_resize":
-        raise Unsupported("its attribute coordinate_transformation_mode crops")
-    get("nearest_mode"), get("keep_aspect_ratio_policy"), get("cubic_coeff_a")
-    for axis, places in enumerate(np.indices(node.x.shape, np.float32)):
-        taken = np.moveaxis(node.alone(places), axis, 0).reshape(node.shape[axis], -1)[:, 0]
-        x = _taken(node.graph, x, axis, taken.astype(int).tolist())
-    return x
 
 
 def _power(node: Node) -> Value:
@@ -466,7 +412,8 @@ NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
     **dict.fromkeys(["Identity", "Cast", "CastLike", "DequantizeLinear"], lambda node: node.x),
     "Dropout": _dropout,
     "QuantizeLinear": _quantise,
-    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshape),
+    **dict.fromkeys(RESHAPING, lambda node: _reshaped(node.graph, node.x, node.shape)),
+    **dict.fromkeys(["Slice", "Split", "Gather", "GatherND", "Expand", "Tile", "Resize"], _moved),
     **dict.fromkeys(["Add", "Sub", "Mul", "Div"], _arithmetic),
     **dict.fromkeys(["Max", "Min"], _extreme),
     **dict.fromkeys(["MaxPool", "AveragePool"], _pool),
@@ -481,10 +428,7 @@ NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
     "ReduceL2": _length,
     "ReduceSum": _reduce("SUM"),
     "ReduceMin": _reduce("REDUCE_MIN"),
-    "Relu": lambda node: node.graph.on("RELU", node.x),
-    "LeakyRelu": lambda node: node.graph.on(
-        "LEAKY_RELU", node.x, table="LeakyReluOptions", Alpha=node.attributes.get("alpha", 0.01)
-    ),
+    "LeakyRelu": _leaky_relu,
     "PRelu": lambda node: node.graph.binary("PRELU", node.x, node.given(1)),
     "Clip": _clip,
     "HardSigmoid": _hard_sigmoid,
@@ -494,17 +438,13 @@ NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Softplus": _softplus,
     "Mish": lambda node: node.graph.binary("MUL", node.x, node.graph.on("TANH", _softplus(node))),
     "Reciprocal": lambda node: _reciprocal(node.graph, node.x),
-    **{kind: _unary(kind.upper()) for kind in ("Sqrt", "Exp", "Log", "Abs", "Tanh")},
+    **{kind: _unary(kind.upper()) for kind in ("Sqrt", "Exp", "Log", "Abs", "Tanh", "Relu")},
     "Sigmoid": _unary("LOGISTIC"),
     "HardSwish": _unary("HARD_SWISH"),
     "Neg": lambda node: node.graph.affine(node.x, -1, 0),
     "Pow": _power,
     "Transpose": _transpose,
-    "Expand": lambda node: _expanded(node.graph, node.x, node.shape),
     "Pad": _pad,
-    "Slice": _slice,
-    "Split": _split,
-    "Gather": _gather,
+    "Where": _masked,
     "Concat": _concat,
-    "Resize": _resize,
 }

@@ -8,7 +8,6 @@ from onnx import helper, numpy_helper
 
 from deltalab.formats.loop import Cell, Matrix
 from deltalab.rewrite.floatgraph import Value
-from deltalab.rewrite.loops import add_recurrence
 from deltalab.rewrite.onnx_nodes import Node, Unsupported
 
 _ACTIVATIONS = {"LSTM": "Sigmoid Tanh Tanh", "GRU": "Sigmoid Tanh", "RNN": "Tanh"}
@@ -44,30 +43,24 @@ def _recurrent(node: Node) -> list[Value]:
     if node.x.shape[1 - batch_first] != 1 or np.any(node.given(4, default=steps) != steps):
         raise Unsupported("it runs over a batch of sequences, or over part of one")
 
-    def taken(x: int, indices: range) -> int:
-        shape = (len(indices), *graph.tensors[x].shape[1:])
-        return graph.apply(
-            "GATHER", [x, graph.constant(indices, "int32")], shape, table="GatherOptions"
-        )
-
     x = graph.reshape(graph.stored(node.x, range(3)), (steps, node.x.shape[2]))
-    every, final, reverse = [], [], range(steps)[::-1]
-    for at, backward in enumerate({b"forward": [0], b"reverse": [1]}.get(direction, [0, 1])):
-        y = add_recurrence(graph, _cell(node, at), taken(x, reverse) if backward else x, steps)
-        every.append(taken(y, reverse) if backward else y)
-        final.append(taken(y, reverse[:1]))
-    results = []
-    for parts in (every, final):
-        count, _, _, units = graph.tensors[parts[0]].shape
-        shape, tensor = (count, len(parts), 1, units), parts[0]
+    every, final = [], []
+    for at, way in enumerate({b"forward": [1], b"reverse": [-1]}.get(direction, [1, -1])):
+        y = graph.recurrence(_cell(node, at), graph.take(x, 0, range(steps)[::way]), steps)
+        every.append(graph.take(y, 0, range(steps)[::way]))
+        final.append(graph.take(y, 0, [steps - 1]))
+
+    def joined(parts: list[int], shape: tuple[int, ...]) -> Value:
+        count, _, _, units = graph.shape(tensor := parts[0])
         if len(parts) > 1:
-            tensor = graph.apply(
-                "CONCATENATION", parts, shape, table="ConcatenationOptions", Axis=1
-            )
-        shape = (1, count, len(parts), units) if batch_first else shape
-        results.append(Value(tensor, shape, (0, 1, 2, 3)))
-    last = results[1]
-    return [results[0], last.reshaped((1, *last.shape[2:]) if batch_first else last.shape[1:])]
+            tensor = graph.apply("CONCATENATION", parts, (count, 2, 1, units), Axis=1)
+        return Value(tensor, graph.shape(tensor), (0, 1, 2, 3)).reshaped(shape)
+
+    ways, units = len(every), graph.shape(every[0])[3]
+    return [
+        joined(every, (1, steps, ways, units) if batch_first else (steps, ways, 1, units)),
+        joined(final, (1, ways, units) if batch_first else (ways, 1, units)),
+    ]
 
 
 RECURRENT = dict.fromkeys(_ACTIVATIONS, _recurrent)

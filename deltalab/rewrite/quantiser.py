@@ -4,25 +4,26 @@ Going back from the outputs, each tensor gets the part of its calibrated range t
 can tell apart. Going forward, each operator is written for the scales that it meets.
 """
 
-import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.formats.editor import Editor, Quantised
+from deltalab.formats.editor import Editor, Quantised, needed
 from deltalab.formats.flatfile import Graph, Operator
-from deltalab.formats.loop import cell_of
+from deltalab.formats.loop import Cell, Matrix, cell_of, loop, scales_of
 from deltalab.lower.ends import last_steps
 from deltalab.lower.moves import MOVES
 from deltalab.lower.screening import FLOAT_ONLY
 from deltalab.lower.tables import BYTES
 from deltalab.rewrite import litert
+from deltalab.rewrite.floatgraph import DENSE
 from deltalab.rewrite.functions import Function, functions_in
-from deltalab.rewrite.loops import in_integers
+from deltalab.rewrite.weights import in_bytes, patches, whole
 
 Range = tuple[float, float]
-WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+RAREST = 1e-4  # of a tensor's values, at each end
 _LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 _SELECTING = (*MOVES, "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINIMUM")
 _FIXED = {
@@ -33,6 +34,7 @@ _FIXED = {
 }
 # A score this far below the top one has no probability that a byte could hold.
 _DEPTHS = {"SOFTMAX": 7, "LOG_SOFTMAX": 16}
+NEAR_WINNING = 3  # likewise, for scores of which only the order matters
 
 
 def spanning(low: float, high: float, least: float = 0) -> Quantised:
@@ -47,63 +49,53 @@ def _ends(own: Quantised) -> Range:
 
 
 def _bytes(values: np.ndarray, own: Quantised) -> np.ndarray:
-    return np.clip(np.round(values.astype(float) / own[0]) + own[1], -128, 127).astype(np.int8)
+    return whole(values.astype(float) / own[0] + own[1], "int8")
 
 
-def quantised(graph: Graph, windows: np.ndarray, only_top: bool = False) -> Graph:
-    """With `only_top`, the first output is scores, of which only those near the top matter."""
-    return _Quantiser(graph, windows, only_top).run()
+def quantised(graph: Graph, windows: np.ndarray, only_top: bool, trimmed: bool) -> Graph:
+    """With `only_top`, the first output is scores, of which only those near the top matter.
+
+    If `trimmed`, the rarest values inside the model clip, which leaves finer steps for the rest.
+    """
+    return _Quantiser(graph, windows, only_top, trimmed).run()
 
 
 class _Quantiser(Editor):
-    def __init__(self, graph: Graph, windows: np.ndarray, only_top: bool) -> None:
+    def __init__(self, graph: Graph, windows: np.ndarray, only_top: bool, trimmed: bool) -> None:
         super().__init__(graph)
-        self.graph, self.functions, self.closing = graph, functions_in(graph), last_steps(graph)
-        needed, self.steps = set(graph.outputs), list[Operator]()
-        for op in reversed(graph.operators):
-            if needed.intersection(op.outputs):
-                needed.update(self._signals(op))
-                self.steps.insert(0, op)
-        self._calibrate(windows)
+        self.functions, self.closing = functions_in(graph), last_steps(graph)
+        self.steps = needed(graph.operators, graph.outputs, self._signals)
+        self.reads = Counter(at for op in self.steps for at in op.inputs)
+        read = (at for op in self.steps for at in self._signals(op))
+        self.seen = litert.survey(graph, [*graph.outputs, *graph.inputs, *read], windows)
+        if not np.isfinite([each.range for each in self.seen.values()]).all():
+            raise Refused("The original overflows on the recording: check the recording's units.")
+        for at, seen in self.seen.items():
+            if trimmed and seen.some[0].size > 200 and at not in graph.inputs + graph.outputs:
+                ends = np.quantile(seen.some, [RAREST, 1 - RAREST])
+                self.seen[at] = seen._replace(low=seen.low.clip(*ends), high=seen.high.clip(*ends))
         self.ranges: dict[int, Range] = {}
         for at in graph.outputs:
-            self._demand(at, *self.seen[at])
+            self._demand(at, *self.seen[at].range)
         if only_top and not (self.closing[0] and self.closing[0].kind in _FIXED):
-            self.ranges[graph.outputs[0]] = self._near_the_top(graph.outputs[0], "SOFTMAX")
+            self.ranges[graph.outputs[0]] = self._near_the_top(graph.outputs[0], NEAR_WINNING)
         for op in reversed(self.steps):
             self._pass_back(op)
         low, high = self.ranges[start := graph.inputs[0]]
         if ((windows < low) | (windows > high)).mean(axis=(0, 1)).max() > 0.01:
-            self._demand(start, *self.seen[start])  # reading a recording refuses what clips
+            self._demand(start, *self.seen[start].range)  # reading a recording refuses what clips
 
     def _signals(self, op: Operator) -> list[int]:
         if function := self.functions.get(op.outputs[0]):
             return [function.source]
-        tensors = {at: self.graph.tensors[at] for at in op.inputs if at >= 0}
+        tensors = {at: self.original.tensors[at] for at in op.inputs if at >= 0}
         return [at for at, each in tensors.items() if each.data is None and not each.variable]
 
-    def _calibrate(self, windows: np.ndarray) -> None:
-        read = (at for op in self.steps for at in self._signals(op))
-        watched = [*{*self.graph.outputs, *self.graph.inputs, *read}]
-        inputs = windows.reshape(-1, *self.shape(self.graph.inputs[0]))
-        scored = {*self.graph.outputs, *(op.inputs[0] for op in self.steps if op.kind in _DEPTHS)}
-        found = np.zeros((len(inputs), len(watched), 3))
-        runs = litert.each_run(litert.showing(self.graph, watched), inputs)
-        for row, values in zip(found, runs, strict=True):
-            for own, at, each in zip(row, watched, values, strict=True):
-                own[:2] = each.min(), each.max()
-                if at in scored:
-                    own[2] = np.atleast_1d(each).max(axis=-1).min()
-        if np.isnan(found).any() or np.isinf(found[:, :, 1]).any():
-            raise Refused("The original overflows on the recording: check the recording's units.")
-        lows, highs = np.maximum(found[:, :, 0].min(axis=0), -1e30), found[:, :, 1].max(axis=0)
-        self.seen = dict(zip(watched, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
-        self.lowest_top = dict(zip(watched, found[:, :, 2].min(axis=0).tolist(), strict=True))
-
-    def _near_the_top(self, at: int, kind: str) -> Range:
-        low, high = self.seen[at]
-        depth = _DEPTHS[kind] + np.log(max(1, math.prod(self.shape(at)[-1:]) / 8))  # many add up
-        return max(low, self.lowest_top[at] - depth), max(high, 0.01)
+    def _near_the_top(self, at: int, depth: float) -> Range:
+        low, high = self.seen[at].range
+        lowest_top = float(self.seen[at].some.reshape(-1, len(self.seen[at].low)).max(axis=1).min())
+        depth += np.log(max(1, len(self.seen[at].low) / 8))  # many add up
+        return max(low, lowest_top - depth), max(high, 0.01)
 
     def _demand(self, at: int, low: float, high: float) -> None:
         known = self.ranges.get(at, (0, 0))
@@ -114,7 +106,7 @@ class _Quantiser(Editor):
         if len(self.tensors[y].scales):  # the original was quantised here
             self.ranges[y] = _ends(self.quantised(y))
         if op.kind in ("WHILE", _LSTM):  # it reads its own output
-            self._demand(y, *self.seen[y])
+            self._demand(y, *self.seen[y].range)
         for x in self._signals(op):
             if y in self.functions:
                 self._demand(x, *self._where_it_varies(self.functions[y], x, y))
@@ -122,12 +114,12 @@ class _Quantiser(Editor):
                 for each in filter(self.ranges.__contains__, op.outputs):
                     self._demand(x, *self.ranges[each])
             elif op.kind in _DEPTHS:
-                self._demand(x, *self._near_the_top(x, op.kind))
+                self._demand(x, *self._near_the_top(x, _DEPTHS[op.kind]))
             else:
-                self._demand(x, *self.seen[x])
+                self._demand(x, *self.seen[x].range)
 
     def _where_it_varies(self, function: Function, x: int, y: int) -> Range:
-        grid = np.linspace(*self.seen[x], 4096)
+        grid = np.linspace(*self.seen[x].range, 4096)
         values, step = function(grid), spanning(*self.ranges[y])[0]
         if np.abs(values - grid.clip(values.min(), values.max())).max() < step / 100:
             return self.ranges[y]  # it only clamps, as the bytes of x then do by themselves
@@ -136,7 +128,7 @@ class _Quantiser(Editor):
         return float(grid[max(first - 1, 0)]), float(grid[-max(last, 1)])
 
     def run(self) -> Graph:
-        self._set(self.graph.inputs[0], spanning(*self.ranges[self.graph.inputs[0]]))
+        self._set(self.original.inputs[0], spanning(*self.ranges[self.original.inputs[0]]))
         for op in self.steps:
             if op.outputs[0] in self.functions:
                 op = self._function(op, self.functions[op.outputs[0]])
@@ -144,14 +136,14 @@ class _Quantiser(Editor):
                 raise Refused(f"The {op.name} has no int8 form with these operands: change it.")
             elif op.kind in (*_SELECTING, "AVERAGE_POOL_2D"):
                 op = self._selecting(op)
-            elif op.kind in WEIGHTED:
+            elif op.kind in (*DENSE, "TRANSPOSE_CONV"):
                 op = self._weighted(op)
             elif op.kind in ("WHILE", _LSTM):
-                op = self._recurrence(op)
+                op = self._loop(op) if op.bodies else self._fused_lstm(op)
             else:
                 op = self._arithmetic(op)
             self.operators.append(op)
-        return replace(self.graph, tensors=self.tensors, operators=self.operators)
+        return self.edited()
 
     def _set(self, at: int, own: Quantised) -> None:
         self.tensors[at] = self.tensors[self.tensor(self.shape(at), own)]
@@ -190,7 +182,7 @@ class _Quantiser(Editor):
         values = function(self._reals(x))
         if np.abs(values - self._reals(x)).max() < 0.51 * scale and scale < 2 * own[0]:
             self._set(y, self.quantised(x))
-            return Operator("RESHAPE", (x, self.integers(self.shape(y))), (y,), name=op.name)
+            return self.standing_in(op, x)
         self._set(y, own)
         table = self.tensor([256], own, data=_bytes(values, own))
         return Operator("LOOKUP", (x, table), (y,), name=op.name)
@@ -203,51 +195,53 @@ class _Quantiser(Editor):
             self._set(at, own)
         return replace(op, inputs=tuple(self._in(at, own) for at in op.inputs))
 
-    def _matrix(self, at: int, bias_at: int, x: int, axis: int | None) -> tuple[int, int, float]:
-        """Weights with a scale for each place on `axis`, their bias, and their largest sum."""
-        weights, scale = np.asarray(self.tensors[at].data, float), self.quantised(x)[0]
-        rows = np.moveaxis(weights, axis or 0, 0).reshape(weights.shape[axis or 0], -1)
-        given = self.tensors[bias_at].data if bias_at >= 0 else None
-        bias = np.zeros(len(rows)) if given is None else given.ravel().astype(float)
-        # Weights that are tiny beside their bias take a coarser scale, so that the bias fits.
-        scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.abs(bias) / scale / 2**24)
-        scales = np.maximum(scales, scales.max() / 2**20 or 1)
-        steps = rows / scales.max()
-        if axis is None or np.abs(steps - steps.round()).max() < 1e-3:  # they had one scale before
-            scales = scales.max(keepdims=True)
-        scales = scales.astype(np.float32)
-        along = [-1 if each == (axis or 0) else 1 for each in range(weights.ndim)]
-        data = np.round(weights / scales.reshape(along)).astype(np.int8)
-        sums = np.round(bias / (scales * scale)).astype(np.int32)
-        return (
-            self.tensor(data.shape, (scales, 0), data=data, channel_axis=axis or 0),
+    def _matrix(self, at: int, bias: np.ndarray, x: int, op: Operator | None = None) -> list[int]:
+        """Weights and their bias. Those of a layer `op` may have a scale for each output."""
+        axis, scale = DENSE.get(op.kind, 0) if op else 0, self.quantised(x)[0]
+        weights = self.data(at).swapaxes(0, axis)
+        # Weights that several operators share stay the same for all.
+        met = patches(op, self.seen[x].some, weights.shape) if self.reads[at] == 1 else None
+        rows, sums, scales = in_bytes(Matrix(weights, bias), scale, met, one_scale=not op)
+        data, scales = rows.swapaxes(0, axis), scales if np.ptp(scales) else scales[:1]
+        return [
+            self.tensor(data.shape, (scales, 0), data=data, channel_axis=axis),
             self.tensor(sums.shape, (scales * scale, 0), "int32", data=sums),
-            float((255 * scale * np.abs(rows).sum(axis=1) + np.abs(bias)).max()),
-        )
+        ]
 
     def _weighted(self, op: Operator) -> Operator:
         count = 3 if op.kind == "TRANSPOSE_CONV" else 2  # of the inputs before the bias
         inputs, x = [*op.inputs, -1][: count + 1], op.inputs[2 if count == 3 else 0]
         if self._signals(op) != [x]:
             raise Refused(f"The weights of {op.name} depend on the signal: change that layer.")
-        axis = 3 if op.kind == "DEPTHWISE_CONV_2D" else 0
-        inputs[1], inputs[count], most = self._matrix(inputs[1], inputs[count], x, axis)
+        sizes = np.abs(self.data(inputs[1])).swapaxes(0, DENSE.get(op.kind, 0))
+        bias, sums = self.bias_of(op, count), sizes.reshape(len(sizes), -1).sum(axis=1)
+        most = float((255 * self.quantised(x)[0] * sums + np.abs(bias.ravel())).max())
+        inputs[1], inputs[count] = self._matrix(inputs[1], bias, x, op)
         self._set(op.outputs[0], spanning(*self.ranges[op.outputs[0]], most / 2**20))
         return replace(op, inputs=tuple(inputs))
 
-    def _recurrence(self, op: Operator) -> Operator:
+    def _loop(self, op: Operator) -> Operator:
+        """In integers it also does the work of its projection, which is int8 by now."""
+        dense = next(each for each in self.operators if each.outputs == op.inputs[1:2])
+        self.operators.remove(dense)
+        (x, weights, bias), y, cell = dense.inputs, op.outputs[0], cell_of(self.original, op)
+        assert cell
+        self._set(y, own := spanning(*self.ranges[y], 2**-14))
+        scales = np.resize(self.tensors[weights].scales, self.shape(bias))
+        projection = Matrix(self.data(weights), self.data(bias), scales)
+        recurrent = in_bytes(cell.recurrent, own[0], self.seen[y].some)
+        memory = whole(cell.memory / scales_of(cell.kind, own[0])[1], "int16")
+        cell = Cell(cell.kind, recurrent, _bytes(cell.hidden, own), memory, projection)
+        return replace(loop(self.tensors, cell, x, y), name=op.name)
+
+    def _fused_lstm(self, op: Operator) -> Operator:
         y, inputs = op.outputs[0], list(op.inputs)
         self._set(y, spanning(*self.ranges[y], 2**-14))
-        if op.kind == "WHILE":
-            dense = next(each for each in self.operators if each.outputs == op.inputs[1:2])
-            self.operators.remove(dense)
-            loop = in_integers(cell_of(self.graph, op), self.tensors, dense, y)
-            return replace(loop, name=op.name)
         if min(inputs[1:9] + inputs[12:16]) < 0:
             raise Refused(f"{op.name} is an LSTM with coupled gates: use a plain one.")
         for own, bias, back in ((1 + gate, 12 + gate, 5 + gate) for gate in range(4)):
-            inputs[own], inputs[bias], _ = self._matrix(inputs[own], inputs[bias], inputs[0], None)
-            inputs[back] = self._matrix(inputs[back], -1, y, None)[0]
+            inputs[own], inputs[bias] = self._matrix(inputs[own], self.bias_of(op, bias), inputs[0])
+            inputs[back] = self._matrix(inputs[back], np.zeros(1), y)[0]
         cell = 2**-11 if 0 < op.options.get("CellClip", 0) <= 16 else 2**-9
         inputs[18] = self.tensor(self.shape(inputs[18]), self.quantised(y), variable=True)
         inputs[19] = self.tensor(self.shape(inputs[19]), (cell, 0), "int16", variable=True)
@@ -257,7 +251,7 @@ class _Quantiser(Editor):
         """The result's scale is never so fine that tflite-micro's factors leave their ranges."""
         operands = op.inputs
         if op.kind == "ADD" and (mask := self.tensors[op.inputs[1]].data) is not None:
-            least = self.ranges[op.outputs[0]][0] - self.seen[op.inputs[0]][1]  # as good as -inf
+            least = self.ranges[op.outputs[0]][0] - self.seen[op.inputs[0]].range[1]  # like -inf
             operands = (op.inputs[0], self.constant(np.maximum(mask, least)))
         inputs = tuple(map(self._in, operands))
         scales = [self.quantised(at)[0] for at in inputs if self.tensors[at].type == "int8"]

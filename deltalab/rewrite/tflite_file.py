@@ -1,5 +1,6 @@
 """A float or hybrid .tflite file becomes a float graph that takes [1, window, channels]."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,14 +8,14 @@ import numpy as np
 from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
-from deltalab.formats.editor import Editor
-from deltalab.formats.flatfile import Graph, Tensor
+from deltalab.formats.editor import FUSED, Editor, needed
+from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.formats.loop import GATES, Cell, Matrix
 from deltalab.formats.unpacking import unpack
 from deltalab.lower.ends import ARG_MAX_NOTE, core_of
 from deltalab.lower.screening import FLOAT_ONLY, REQUANTISE, is_int8, screen_operators
 from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import time_first, with_window
-from deltalab.rewrite.keras_loops import with_own_loops
+from deltalab.rewrite.floatgraph import FloatGraph, time_first, with_window
 from deltalab.rewrite.static import with_fixed_shapes
 
 
@@ -25,11 +26,8 @@ class TfliteFile:
         self.content, self.notes = unpack(content, "float", lambda model: not is_int8(model))
         whole = flatfile.read(self.content)
         graph = core_of(whole)[0]
-        needed = set(graph.outputs)  # a recurrent layer's dropout leaves counters that none reads
-        for op in reversed(graph.operators):
-            needed.update(op.inputs if needed.intersection(op.outputs) else ())
-        live = [op for op in graph.operators if needed.intersection(op.outputs)]
-        graph = replace(graph, operators=live)
+        # A recurrent layer's dropout leaves counters that nothing reads.
+        graph = replace(graph, operators=needed(graph.operators, graph.outputs))
         screen_operators(graph, FLOAT_ONLY)
         if {t.type for t in graph.tensors if t.data is None} & {"int8", "uint8", "int16"}:
             raise Refused(
@@ -58,7 +56,7 @@ class TfliteFile:
     ) -> Graph:
         steps = enumerate(self.outline.operators)
         named = [replace(op, name=f"operator {n} ({op.kind})") for n, op in steps]
-        graph = with_own_loops(replace(self.outline, operators=named))
+        graph = _with_own_loops(replace(self.outline, operators=named))
         varying = set(graph.inputs)
         for op in graph.operators:
             if op.kind != "SHAPE" and varying.intersection(op.inputs):
@@ -69,7 +67,7 @@ class TfliteFile:
         values = {at: each[0] for at, each in litert.values_of(graph, results, inputs[:1]).items()}
         shapes = {at: limits.check_shape(each.shape) for at, each in values.items()}
         constants = {at: each for at, each in values.items() if at not in varying}
-        graph = _without_division(with_fixed_shapes(graph, shapes, constants))
+        graph = _in_plain_steps(with_fixed_shapes(graph, shapes, constants))
         return time_first(graph, shape, axis)
 
 
@@ -95,16 +93,79 @@ def _widened(tensor: Tensor) -> Tensor:
     return Tensor(tensor.shape, "float32", data=data.astype(np.float32))
 
 
-def _without_division(graph: Graph) -> Graph:
-    """Each becomes a product with a reciprocal, which is a constant or a function of one value."""
+def _in_plain_steps(graph: Graph) -> Graph:
+    """A division becomes a product with a reciprocal, and a sum's ReLU a step of its own."""
     out = Editor(graph)
     for op in graph.operators:
         if op.kind == "DIV":
             a, b = op.inputs
-            if (data := graph.tensors[b].data) is None:
-                b = out.apply("DIV", [out.constant([1]), b], out.shape(b), table="DivOptions")
-            else:
-                b = out.constant(1 / data)
+            data = graph.tensors[b].data
+            b = out.combine("DIV", out.constant([1]), b) if data is None else out.constant(1 / data)
             op = replace(op, kind="MUL", inputs=(a, b), options_table="MulOptions")
+        if op.kind in ("ADD", "MUL") and op.options.get(FUSED) == 1:
+            x = out.copy(replace(op, options={}), op.inputs, out.shape(op.outputs[0]))
+            op = Operator("RELU", tuple(x), op.outputs, name=op.name)
         out.operators.append(op)
-    return replace(graph, tensors=out.tensors, operators=out.operators)
+    return out.edited()
+
+
+def _with_own_loops(graph: Graph) -> Graph:
+    """Keras writes a recurrent layer as a WHILE. Each becomes the loop that can be quantised."""
+    out, read = FloatGraph(graph), {at for op in graph.operators for at in op.inputs}
+    for op in graph.operators:
+        if op.kind == "WHILE":
+            _own_loop(out, op, [at for at in op.outputs if at in read or at in graph.outputs])
+        else:
+            out.operators.append(op)
+    return out.edited()
+
+
+def _own_loop(out: FloatGraph, op: Operator, used: list[int]) -> None:
+    """The weights are read off the body, and the cell is the one that gives LiteRT's outputs."""
+    signals = [at for at in op.inputs if out.tensors[at].data is None]
+
+    def outputs(graph: Graph) -> np.ndarray:
+        trials = np.random.default_rng(0).normal(size=(4, *out.shape(signals[0]))).astype("f4")
+        found = litert.values_of(replace(graph, inputs=(signals[0],)), used, trials)
+        return np.hstack([each.ravel() for each in found.values()])
+
+    for kind in GATES if len(signals) == 1 else ():
+        with contextlib.suppress(*flatfile.DAMAGE):  # the body does not have this kind's shapes
+            trial, steps = FloatGraph(out.edited()), out.shape(signals[0])[0]
+            y = trial.recurrence(_cell(out, op, kind), signals[0], steps)
+            for at in used:  # every step's state, or the last one's
+                trial.alias(y if out.shape(at)[0] == steps else trial.take(y, 0, [steps - 1]), at)
+            expected, got = outputs(replace(out.edited(), operators=[op])), outputs(trial.edited())
+            # Rounding errors can grow from step to step, but another cell differs throughout.
+            if np.quantile(np.abs(got - expected), 0.9) <= 1e-4 * np.abs(expected).mean():
+                out.tensors, out.operators = trial.tensors, out.operators + trial.operators
+                return
+    raise Refused(
+        "The model's WHILE is not a GRU, LSTM or SimpleRNN that deltalab takes: one with a batch "
+        "size of 1, no mask, a constant first state and the usual activations (or ReLU in a "
+        "SimpleRNN), whose cell state is not read. Export any other with unroll=True."
+    )
+
+
+def _cell(out: Editor, op: Operator, kind: str) -> Cell:
+    body = op.bodies[1]
+    (column,) = (each.outputs[0] for each in body.operators if each.kind == "GATHER")
+
+    def matrix(of_input: bool) -> Matrix:
+        weights, biases = [], []
+        for dense in body.operators:
+            if dense.kind == "FULLY_CONNECTED" and (dense.inputs[0] == column) == of_input:
+                rows, bias = (body.tensors[at].data for at in (*dense.inputs, -1)[1:3])
+                weights.append(np.asarray(rows))
+                biases.append(np.zeros(len(weights[-1]), "f4") if bias is None else bias)
+        return Matrix(np.concatenate(weights), np.concatenate(biases))
+
+    projection, recurrent = matrix(of_input=True), matrix(of_input=False)
+    for add in (each for each in body.operators if each.kind == "ADD"):  # a bias on its own
+        if (bias := body.tensors[add.inputs[1]].data) is not None and bias.dtype == np.float32:
+            projection = projection._replace(bias=projection.bias + bias.ravel())
+    starts = (out.tensors[at].data for at in op.inputs)
+    states = [start.ravel() for start in starts if start is not None and start.ndim == 2]
+    if not len(projection.bias) == len(recurrent.bias) == GATES[kind] * len(states[0]):
+        raise ValueError
+    return Cell(kind, recurrent, states[0], states[-1], projection)

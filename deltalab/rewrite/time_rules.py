@@ -162,7 +162,7 @@ def _pad(site: Site) -> Rule | None:
     others[site.axis] = 0
 
     def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
-        return [out.pad(inputs[0], others, site.op)]
+        return [out.pad(inputs[0], others, site.op.kind, *inputs[2:], **site.op.options)]
 
     return Rule(site.time_on(site.axis), write, int(site.data(1)[site.axis, 0]))
 
