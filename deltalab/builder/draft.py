@@ -45,7 +45,7 @@ class Draft(Editor):
 
     def recast(self, tensor: int, *shape: int) -> int:
         """A RESHAPE, even one that changes nothing."""
-        return self.alias(tensor, self.like(tensor, shape))
+        return self.apply("RESHAPE", [tensor, self.integers(shape)], shape)
 
     def graph(self, output: int) -> Graph:
         return self.edited(inputs=(0,), outputs=(output,))
