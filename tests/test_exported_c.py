@@ -155,7 +155,8 @@ def test_the_state_repeats_so_that_nothing_can_overflow(name, budget):
     """On a steady input the whole state comes round again, so no part of it counts time."""
     emulated = Emulated(dl.make_plan(dl.shipped(name), 1, budget))
     emulated.run(np.full((300, 6), 127, np.int8))
-    rounds = np.lcm.reduce([s.ring.size for own in emulated.plan.stores for s in own])
+    sizes = [s.ring.size for own in emulated.plan.stores for s in own]
+    rounds = 2 * np.lcm.reduce(sizes)  # the halves of a layer that works ahead take turns
     start = emulated.machine.read(emulated.state, emulated.plan.state_bytes)
     for _ in range(rounds):
         emulated.push(np.full((1, 6), 127, np.int8))

@@ -1,18 +1,20 @@
 """Each kernel is chosen when it should be, is exact, and costs what it says."""
 
+import shutil
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 import pytest
 from random_models import Recipes, WildDraft, grouped, with_constant
-from support import assert_parity, corpus_paths, load_from_corpus
+from support import COMPILERS, assert_parity, corpus_paths, load_from_corpus
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.assets import FIRMWARE
 from deltalab.codegen.source import generate
 from deltalab.cores import M4
+from deltalab.emulate.toolchain import cross_compile
 from deltalab.engines.compiled import Emulated
 from deltalab.formats import flatfile
 from deltalab.kernels import KERNELS, kernels_for
@@ -48,6 +50,10 @@ def pytest_generate_tests(metafunc):
 
 def kernel_names(plan):
     return [kernel.name for kernel in plan.kernels.values()]
+
+
+def any_compiler(seed):
+    return "gcc" if seed % 3 == 1 and shutil.which("arm-none-eabi-gcc") else "clang"
 
 
 def as_kernel(kind, kernel):
@@ -101,12 +107,14 @@ def test_each_kernel_is_named_like_its_source():
         ([b.conv(8, 3)], 8, 1, "M4", ["Conv"]),
         ([b.conv(32, 4, activation="relu6")], 30, 1, "M4", ["Ahead"]),
         ([b.max_pool(2), b.conv(24, 7, activation=None)], 16, 2, "M4", ["Pool", "Ahead"]),
+        ([b.max_pool(3), b.conv(24, 5)], 16, 1, "M4", ["Pool", "Ahead"]),
         ([b.conv(32, 4, dilation=2)], 30, 1, "M4", ["Conv"]),
         ([b.conv(9, 3, dilation=2)], 8, 8, "M4", ["Pair"]),
         ([b.conv(16, 5, padding="same")], 14, 10, "M4", ["Slide"]),
         ([b.conv(8, 3)], 8, 8, "M3", ["Conv"]),
         ([b.depthwise(5)], 8, 1, "M4", ["Depthwise"]),
-        ([b.conv(32, 5, padding="same")], 16, 1, "M4", ["Ahead"]),
+        ([b.conv(32, 5, padding="same")], 16, 1, "M4", ["Edge"]),
+        ([b.conv(32, 3, padding="causal")] * 2, 32, 1, "M4", ["Ahead", "Ahead"]),
         ([b.conv(32, 5, stride=2, dilation=2, padding="same")], 32, 16, "M4", ["Slide"]),
         ([b.conv(7, (3, 3), stride=(1, 2), padding="same")], (13, 1), 1, "M4", ["Strip"]),
         ([b.depthwise((3, 3), padding="same")], (11, 6), 2, "M4", ["Strip"]),
@@ -130,7 +138,7 @@ def test_the_cheapest_kernel_is_chosen_and_exact(layers, frame, stride, target, 
     ("layer", "frame", "stride"),
     [
         (b.conv(8, 14, activation=None), 6, 24),
-        (b.conv(32, 6, padding="same", activation=None), 18, 12),
+        (b.conv(32, 6, padding="same", activation=None), 22, 12),
         (b.conv(32, 4, padding="causal"), 32, 16),
     ],
 )
@@ -243,24 +251,95 @@ def test_strips_are_exact_for_every_shape(seed):
 
 
 def test_kept_edge_sums_are_exact_from_the_first_decision(seed):
-    """Odd dilations, edges shorter than one, rings that barely fill, and plans with a twin."""
-    pick = Recipes(np.random.default_rng(seed), wide=False).pick
+    """Odd edges, rings that barely fill, phases, columns that nothing reads, and twins."""
+    pick, draft = Recipes(np.random.default_rng(seed), wide=False).pick, WildDraft(seed)
     layers = [b.max_pool(2)] if seed % 4 == 3 else []
-    for dilation in (pick(1, 2, 3), pick(2, 3, 4), pick(2, 5, 6)):
-        options = {"padding": pick("causal", "same"), "activation": pick(None, "relu", "relu6")}
-        layers.append(b.conv(pick(12, 16, 28), pick(2, 3, 4), dilation=dilation, **options))
-    stride = len(layers) - 2
-    model = b.build([*layers, b.global_mean()], stride * pick(41, 48), pick(8, 12))
+    for dilation in (pick(1, 1, 2, 3), pick(1, 1, 3, 4), pick(1, 1, 2, 5)):
+        options = {"activation": pick(None, "relu", "relu6"), "dilation": dilation}
+        taps = pick(2, 3, 4) if dilation > 1 else pick(2, 3, 4, 5, 6, 7, 9)
+        layers.append(b.conv(pick(12, 16, 36), taps, padding=pick("causal", "same"), **options))
+    head = pick(b.chain(), b.chain(), b.crop(1, -1), b.crop(pick(0, 1), None, pick(2, 3)))
+    stride = pick(1, len(layers) - 2)
+    shape = 1, (len(layers) - 2) * pick(41, 48), 1, pick(8, 12, 16)
+    layers += [head, pick(b.global_mean(), b.flatten())]
+    output = b.chain(*layers)(draft, draft.tensor(shape, draft.fresh()))
     plans = []
-    for plan in dl.plan_front(model, stride):
+    for plan in dl.plan_front(dl.load(flatfile.write(draft.graph(output)), time_axis=1), stride):
         keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
         edges = {at: as_kernel(EdgeKernel, k) for at, k in keeping.kernels.items() if k.op.macs}
         edges = {at: replace(k, resident=seed % 2) for at, k in edges.items() if k.applies()}
         if edges:
-            plans.append(replace(plan, kernels=plan.kernels | edges))
+            spelled = frozenset(run for run in plan.spelled if run.layer not in edges)
+            plans.append(replace(plan, kernels=plan.kernels | edges, spelled=spelled))
     if not plans:
         pytest.skip("no plan of this model may keep sums")
-    assert_parity(dl.check_parity(pick(*plans), core=pick("M4", "M4", *CORES), quick=True))
+    core = pick("M4", "M4", "M4", "M33", *CORES)
+    assert_parity(dl.check_parity(pick(*plans), core=core, compiler=any_compiler(seed), quick=True))
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_two_pairs_of_neighbours_share_a_patch(number):
+    """Runs of every length, and ends that leave out many taps."""
+    pick, draft = Recipes(np.random.default_rng(number), wide=False).pick, WildDraft(number)
+    branches = []
+    for crop in range(4):
+        step, padding = pick(1, 1, 2), pick("same", "causal", "valid")
+        shape = {"stride": step, "dilation": step, "activation": pick(None, "relu")}
+        conv = b.conv(pick(4, 48), pick(2, 5, 6, 9), padding=padding, **shape)
+        branches.append(b.chain(b.crop(crop), conv, b.flatten()))
+    source = draft.tensor((1, 24, 1, pick(2, 6, 10, 12, 16)), draft.fresh())
+    model = dl.load(
+        flatfile.write(draft.graph(b.concatenate(*branches)(draft, source))), time_axis=1
+    )
+    plan = dl.make_plan(model, pick(3, 5, 24))
+    slides = {at: as_kernel(SlideKernel, k) for at, k in plan.kernels.items() if k.op.macs}
+    slides = {at: k for at, k in slides.items() if k.applies() and k.columns_at_once == 4}
+    assert slides
+    plan = replace(plan, kernels=plan.kernels | slides)
+    assert_parity(dl.check_parity(plan, compiler=any_compiler(number), quick=True))
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_bytewise_layers_are_exact_for_any_count_of_words(number):
+    pick, draft = Recipes(np.random.default_rng(number), wide=False).pick, WildDraft(number)
+    branches = []
+    for channels in (pick(4, 7, 9, 12), pick(16, 20, 27, 32), pick(36, 40, 48, 64)):
+        conv, pool = (
+            b.conv(channels, 1, activation=pick(None, "relu")),
+            pick(b.max_pool, b.average_pool),
+        )
+        layers = b.residual(conv), b.gate(conv), b.chain(*BATCH_NORM)
+        last = pool(pick(2, 3, 4), padding=pick("valid", "same"))
+        branches += [b.chain(conv, pick(*layers), last, b.flatten())]
+    output = b.concatenate(*branches)(draft, draft.tensor((1, 13, 1, 4), draft.fresh()))
+    plan = dl.make_plan(dl.load(flatfile.write(draft.graph(output)), time_axis=1), pick(1, 13))
+    core = pick("M4", "M4", *CORES)
+    assert_parity(dl.check_parity(plan, core=core, compiler=any_compiler(number), quick=True))
+
+
+@pytest.mark.parametrize("shift", [-1, -2, -12, -13])
+def test_halves_go_away_from_zero_at_any_shift(shift):
+    """Each channel's sums lie around one tie, up to the furthest from the zero point."""
+    model = b.build([b.conv(16, 1, activation=None)], window=64, frame=2)
+    conv, levels = model.layers[1], np.array([0, 1, 2, 3, 100, 200, 253, 254] * 2)
+    weights, scale = np.resize([1, 0], (16, 1, 1, 2)), Scale(np.array([2**30]), np.array([shift]))
+    for zero, sign in ((127, -1), (-127, 1)):
+        output = replace(conv.op.output, scale=scale, zero_point=zero)
+        bias = sign * (2 * levels + 1 << -shift) + np.repeat([-2, 0], 8)
+        op = replace(conv.op, weights=weights, bias=bias, output=output)
+        plan = dl.make_plan(replace(model, layers=(model.layers[0], replace(conv, op=op))), 64)
+        assert plan.kernels[1].rows.nudged == (shift in (-2, -12))
+        assert_equals_numpy(plan)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_both_edges_of_an_undilated_layer_keep_sums(compiler):
+    plan = dl.make_plan(b.build([*[b.conv(32, 5, padding="same")] * 2, b.global_mean()], 128, 16))
+    fewer = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=False))
+    cycles = measure_plan(plan, M4, compiler).cycles
+    assert cycles < 0.8 * measure_plan(fewer, M4, compiler).cycles
+    assert cross_compile(generate(plan), "M4", compiler, ["-Wall", "-Wextra", "-Werror"])
+    assert estimate_cycles(plan) == pytest.approx(cycles, rel=0.1)
 
 
 def test_edge_sums_are_kept_only_where_the_budget_has_room():
@@ -394,7 +473,7 @@ def test_room_in_a_budget_goes_to_weights_where_flash_is_slow():
     assert plain.ram_bytes == dl.make_plan(model, 1, device=device).ram_bytes
     cycles = [dl.judge(measure_plan(plain, M4), device).estimated_cycles]
     for budget, names in (
-        (10_000, ["conv_3"]),
+        (10_100, ["conv_3"]),
         (20_000, ["conv_1", "conv_2", "conv_3", "dense_1"]),
     ):
         plan = dl.make_plan(model, 1, budget, device=device)

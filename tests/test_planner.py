@@ -31,7 +31,8 @@ def test_plans_and_the_hash_count_reach_the_floor(name):
         ("watch_valid", 1, None, 13_500, 5120),
         ("watch_valid", 8, None, 85_000, 5120),
         ("watch_valid", 128, None, 1_200_000, 2048),
-        ("watch_same", 1, None, 118_000, 12_000),
+        ("watch_same", 1, None, 80_000, 15_200),
+        ("watch_same", 1, 12_000, 96_000, 12_000),
         ("watch_pooled", 4, None, 19_500, 2048),
         ("watch_tcn", 1, None, 140_000, 21_000),
         ("watch_tcn", 1, 18_000, 160_000, 18_000),
@@ -93,8 +94,8 @@ def test_rows_count_each_kind_of_column():
     rows = {row.name: row for row in layer_rows(dl.make_plan(dl.shipped("watch_same")))}
     last = rows["conv_3"]
     assert (last.receptive_field, last.shared, last.edge, last.computed) == (13, 116, 12, 13)
-    sums_ahead = 4 * (1 + 16)
-    assert (last.ring_bytes, last.macs) == (116 * 32 + sums_ahead, 13 * 5120)
+    edge_sums = 4 * (1 + 13 * 32)
+    assert (last.ring_bytes, last.macs) == (116 * 32 + edge_sums, 13 * 5120)
 
 
 @pytest.mark.parametrize(

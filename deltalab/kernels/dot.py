@@ -160,6 +160,7 @@ class DotKernel(Kernel[OwnOp]):
         elif self.mode is not None and self.rows.reach.max() < 2**30:
             ends = (out.zero_point - out.low) % 256, out.high - out.low, out.low % 256
             mode = OutputMode.RECTIFIED if self.rows.lines else self.mode
+            mode = OutputMode.SIGNED if self.rows.nudged else mode
             found[THUMB1] = {"rows": routine(["dot_m0.S"], "rows", mode, *ends, path=THUMB1)}
         return found
 

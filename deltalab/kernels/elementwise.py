@@ -9,15 +9,16 @@ import numpy as np
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.kernel import CallSite, Kernel, by_isa
+from deltalab.kernels.line import lines_of
 from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Add, Binary, Chain, Extremum, Mul, Prelu, Table
 
 # Cycles for one byte with DSP, with Thumb-2 and with Thumb-1.
 _CYCLES = {
-    "DL_LINEAR": (7.4, 10.5, 38),
+    "DL_LINEAR": (6.6, 10.5, 38),
     "DL_ADD": (21, 40, 95),
     "DL_SQUARED": (22, 42, 100),
-    "DL_MUL": (8.5, 23, 45),
+    "DL_MUL": (7, 23, 45),
     "DL_PRELU": (15, 26, 58),
     "DL_LARGER": (8, 8, 13),
     "DL_SMALLER": (8, 8, 13),
@@ -47,7 +48,7 @@ class BinaryKernel(Kernel[Binary]):
 
     def column_cycles(self, isa: Isa) -> float:
         each = sum(by_isa(isa, *_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
-        each -= by_isa(isa, 1, 3, 6) * (len(self.steps) - 1)
+        each -= by_isa(isa, -1, 3, 6) * (len(self.steps) - 1)
         return self.layer.features * each
 
     def call(self, site: CallSite) -> list[str]:
@@ -92,13 +93,22 @@ def _fields(op: Binary) -> text.Fields:
             own = {"signs": text.braces(*op.signs), "inputs": inputs}
             return {"kind": "DL_SQUARED" if op.squared else "DL_ADD", **own, **output(op.output)}
         case Mul():
-            return {"kind": "DL_MUL", **output(op.output)}
+            return {"kind": "DL_MUL", **output(op.output), **_product_line(op.output)}
         case Prelu():
             inputs = text.braces(text.factor(op.positive.scale))
             return {"kind": "DL_PRELU", "inputs": inputs, **output(op.negative)}
         case Extremum():
             return {"kind": "DL_LARGER" if op.largest else "DL_SMALLER"}
     raise NotImplementedError
+
+
+def _product_line(output: Requantiser) -> text.Fields:
+    bits = min(-int(output.scale.shift[0]) - 1, 6) // 2 * 2
+    rectified = output.low >= output.zero_point
+    if not (rectified and bits >= 4 and (line := lines_of(output, np.array([255**2]), bits))):
+        return {}
+    lift, slope, intercept = (int(each[0]) for each in line)
+    return {"lift": lift, "slopes": text.braces(slope, 0), "intercept": intercept, "bits": bits}
 
 
 def _linear_form(op: Add) -> text.Fields | None:

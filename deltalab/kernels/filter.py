@@ -41,6 +41,7 @@ class Rows:
     reach: np.ndarray  # the largest that each accumulator can be, of either sign
     mode: OutputMode | None  # None if no DSP routine can requantise them
     lines: Lines | None
+    nudged: bool  # divisors that are one too large take halves away from zero, as SIGNED does
 
     def bias_for(self, offset: int) -> np.ndarray:
         """The bias for inputs that lie `offset` above their real value."""
@@ -56,7 +57,7 @@ class Rows:
             return np.stack([self.lines.slope, self.lines.intercept], axis=1)
         right, left = np.maximum(-self.shift, 0), np.maximum(self.shift, 0)
         divisor = left - (1 << (32 - right - (self.mode is OutputMode.AMPLIFIED)))
-        return np.stack([2 * self.multiplier, divisor], axis=1)
+        return np.stack([2 * self.multiplier, divisor - self.nudged], axis=1)
 
 
 def sum_bounds(weights: np.ndarray, input_zero: int) -> tuple[np.ndarray, np.ndarray]:
@@ -88,8 +89,12 @@ def rows_of(op: Weighted) -> Rows:
     if mode is OutputMode.RECTIFIED and bits > 0:
         lines = lines_of(replace(output, scale=Scale(multiplier, shift)), reach, bits)
         mode = OutputMode(OutputMode.LINE_1 + bits - 1) if lines else mode
+    nudged = (
+        mode is OutputMode.SIGNED and output.high < 128 and -12 <= min(shift) <= max(shift) < -1
+    )
+    mode = OutputMode.RECTIFIED if nudged else mode
     weights, bias = np.where(dead[:, None], 0, weights), np.where(dead, its_bias, bias)
-    return Rows(weights, bias, multiplier, shift, reach, mode, lines)
+    return Rows(weights, bias, multiplier, shift, reach, mode, lines, nudged)
 
 
 class Form(NamedTuple):

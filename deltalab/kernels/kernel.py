@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from deltalab.cores import Isa
+from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
 from deltalab.model.graph import Layer, Read
 from deltalab.model.ops import Op
@@ -33,11 +34,18 @@ class Array(NamedTuple):
 
 
 class Steady(NamedTuple):
-    """A layer's one new shared column in each period, which follows the last period's."""
+    """A layer's one new shared column in each period, which follows the last of its phase."""
 
     column: int
+    phases: int
     beside_edges: bool
-    oldest_tap: int | None = None  # where its source's ring starts, if a left edge may keep sums
+    runs: tuple[tuple[int, int], ...] = ()  # the first and end of each, if edges may keep sums
+    oldest_tap: int = 0  # where its source's ring starts
+
+    def own_part(self, state: Array) -> str:
+        """The address of this period's phase in an array that has a part for each."""
+        offset = state.length // self.phases * (self.phases > 1), f"s->phase_of_{self.phases}"
+        return text.linear((1, f"s->{state.name}"), offset)
 
 
 class CallSite(Protocol):

@@ -14,6 +14,7 @@ from deltalab.model.ops import Across, Conv
 
 TAPS_IN_A_ROUND = 15  # with more, slide.S's code would outgrow a cache of 1 KB
 LEAST_SAVED_MACS = 512  # in each column, to be worth a routine without the taps in the padding
+ENTRIES_FOR_FOUR = 192  # the most in a patch that two pairs share
 
 
 class SlideKernel(ConvKernel):
@@ -41,9 +42,13 @@ class SlideKernel(ConvKernel):
         return self.steps if self.steps == self.op.inputs // 2 else 0
 
     @property
+    def columns_at_once(self) -> int:
+        return 4 if (self.read.kernel + 3) * self.op.inputs <= ENTRIES_FOR_FOUR else 2
+
+    @property
     def pitch(self) -> int:
         """The columns in a patch."""
-        return self.read.kernel + 1
+        return self.read.kernel - 1 + self.columns_at_once
 
     @property
     def workspace(self) -> Workspace:
@@ -76,13 +81,15 @@ class SlideKernel(ConvKernel):
         if isa is not Isa.DSP or self.mode is None:
             return super().cycles(isa, first, end) + 1
         taps, pairs = self.read.kernel, self.op.inputs // 2
-        group = pairs * (14 * taps + 1) + 6 * -(-pairs // self.steps) + 51 + 8 * self.mode.cycles
-        group -= 16 if self.straight else 0
+        group = pairs * (14 * taps + 1) + 6 * -(-pairs // self.steps) + 43 + 8 * self.mode.cycles
+        group -= 10 if self.straight else 0
         call = 75 + self.outputs // 4 * group + self.widen_cycles(isa, taps + 1)
         shorter = sum(column in range(first, end - 1, 2) for column in self._shorter_pairs)
         saved = (
             shorter * self.left_out * (self.outputs // 4 * pairs * 14 + self.widen_cycles(isa, 1))
         )
+        if self.columns_at_once == 4:
+            saved += (end - first + 1) // 4 * self.widen_cycles(isa, taps - 1)
         return -((first - end) // 2) * (call + self.addressing(isa, 1)) - saved
 
     def call(self, site: CallSite) -> list[str]:
@@ -91,7 +98,9 @@ class SlideKernel(ConvKernel):
     def column(self, site: CallSite) -> list[str]:
         about, read = self.filter(site), self.read
         tap = site.tap(read, "j")
-        widen = f"dl_widen({about}, s->patch + 2 * (j + alone), {tap}, {self.op.inputs});"
+        widen = f"dl_widen({about}, dl_slide_column(s->patch, j + place), {tap}, {self.op.inputs});"
+        loop = f"for (int j = dl_first_new({about}, taps, place); j <= taps.end - alone; j++)"
+        sizes = f"{self.steps}, place - alone, taps"
         taps = f"dl_span taps = {{0, {read.kernel}}};"
         shorter = [
             line
@@ -102,13 +111,14 @@ class SlideKernel(ConvKernel):
         ]
         return [
             "const int alone = i + 1 == end;",
+            f"const int place = (i - first) & {self.columns_at_once - 2} ? 2 : alone;",
             taps,
             *shorter,
             f"int8_t *const out = {site.out};",
             "DL_ROLLED",
-            *text.block("for (int j = taps.first; j <= taps.end - alone; j++)", [widen]),
+            *text.block(loop, [widen]),
             "i += !alone;",
-            f"dl_slide({about}, {self.weights}, s->patch, {self.steps}, taps, out, {site.out});",
+            f"dl_slide({about}, {self.weights}, s->patch, {sizes}, out, {site.out});",
         ]
 
     def dsp_form(self, site: CallSite, mode: OutputMode) -> Form:
@@ -125,7 +135,7 @@ class SlideKernel(ConvKernel):
 
     def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
         def routine(padding: int) -> str:
-            traits = self.read.kernel - padding, padding, self.steps, mode, self.straight
-            return site.constants.routine(["slide.S"], "slide", *traits)
+            sizes = self.read.kernel - padding, padding, self.pitch, self.steps
+            return site.constants.routine(["slide.S"], "slide", *sizes, mode, self.straight)
 
         return {"pair": routine(0), "fewer": routine(self.left_out)}

@@ -55,9 +55,9 @@ class ZippedKernel(DepthwiseKernel):
     def _call_cycles(self, columns: int) -> float:
         assert self.mode is not None
         outputs = self.columns_per_call if columns > 2 else 2
-        channel = 8 + outputs * (0.8 + self.mode.cycles) + self.steps * (outputs + 5.5)
+        channel = 6 + outputs * (0.8 + self.mode.cycles) + self.steps * (outputs + 5.5)
         moved_rows = (columns + 1) // 2 + ((columns - 1) * self.stride + self.pixels + 1) // 2
-        return 70 + self.op.inputs * channel + moved_rows * (22 + 1.9 * self.op.inputs)
+        return 70 + self.op.inputs * channel + moved_rows * (22 + 1.7 * self.op.inputs)
 
     def call(self, site: CallSite) -> list[str]:
         portable = super().call(site)

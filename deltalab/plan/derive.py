@@ -77,7 +77,8 @@ def with_cheapest_kernels(plan: Plan, strategy: Strategy) -> Plan:
         layer = model.layers[index]
         sources = tuple(model.layers[read.source] for read in layer.reads)
         source = stores[layer.reads[0].source] if layer.reads else ()
-        steady = _steady(own, stores[index], source, strategy)
+        may_keep = strategy.edge_sums and index not in plan.streamed
+        steady = _steady(own, stores[index], source, may_keep)
         options = kernels_for(layer, sources, is_fold(layer, model), strategy.tuned, steady)
         if len(options) > 1:
             options = [each for each in options if each.columns_per_call <= strategy.most_columns]
@@ -89,19 +90,18 @@ def with_cheapest_kernels(plan: Plan, strategy: Strategy) -> Plan:
 
 
 def _steady(
-    runs: list[Run], own: tuple[Store, ...], source: tuple[Store, ...], strategy: Strategy
+    runs: list[Run], own: tuple[Store, ...], source: tuple[Store, ...], may_keep: bool
 ) -> Steady | None:
-    new = [run.while_waiting for run in runs if run.always]
-    if _moving_by_one(own) is None or len(new) != 1 or new[0].end - new[0].first != 1:
+    new, ring = [run.while_waiting for run in runs if run.always], _moving_by_one(own)
+    if not ring or len(new) != 1 or new[0].end - new[0].first != 1:
         return None
-    column, starts = new[0].first, [run.first for run in runs]
-    may_keep = strategy.edge_sums and starts[0] < column and starts == sorted(starts)
-    return Steady(column, runs != new, _moving_by_one(source) if may_keep else None)
+    steady = Steady(new[0].first, ring.ring.phases, runs != new)
+    spans = [(run.first, run.end) for run in runs]
+    if may_keep and runs != new and spans == sorted(spans) and (taps := _moving_by_one(source)):
+        return steady._replace(runs=tuple(spans), oldest_tap=taps.columns.start)
+    return steady
 
 
-def _moving_by_one(stores: tuple[Store, ...]) -> int | None:
-    """The first column of a layer's ring, if that gets one new column in each period."""
-    for store in stores:
-        if store.scratch_offset is None and store.ring.phases == store.ring.advance == 1:
-            return store.columns.start
-    return None
+def _moving_by_one(stores: tuple[Store, ...]) -> Store | None:
+    """A layer's ring, if that gets one new column in each period."""
+    return next((x for x in stores if x.scratch_offset is None and x.ring.advance == 1), None)

@@ -56,7 +56,7 @@ class Strategy:
     paired: bool = True  # two positions share each load of a weight
     tuned: bool = True  # DSP kernels where the compiler has them
     wide: bool = True  # more than two columns may share a call, which takes longer bursts
-    edge_sums: bool = False  # a left edge may keep the sums of its taps on shared columns
+    edge_sums: bool = False  # edges may keep the sums of their taps on shared columns
 
     @property
     def most_columns(self) -> float:

@@ -23,7 +23,7 @@ MAX_STRIDE = 100_000
 MAX_CUTS = 6
 TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
 WIDE_TIE = 1.015  # the same, for a plan that saves a tenth of the RAM
-WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM
+WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM; more if it is much
 WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise a plan's RAM
 
 SPELLED_BYTES = 8192  # of flash at most for unrolling, which must save a fiftieth of the cycles
@@ -122,9 +122,12 @@ def _front(request: Request) -> Iterator[Plan]:
     cycles = _estimated(request, *(Strategy(0, folding) for folding in foldings))
     plan = _without_budget({each: own for each, own in cycles.items() if each.strategy.paired})
     spelled = _spelled_out(plan, cycles[plan])
-    keeping = with_cheapest_kernels(spelled, replace(plan.strategy, edge_sums=True))
-    if keeping.ram_bytes > plan.ram_bytes and WORTH_SUMS * estimate_cycles(keeping) < cycles[plan]:
-        yield keeping
+    keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
+    if keeping.ram_bytes > plan.ram_bytes:
+        keeping = _spelled_out(keeping, cycles[plan])
+        worth = max(WORTH_SUMS, (keeping.ram_bytes / plan.ram_bytes) ** 0.25)
+        if worth * estimate_cycles(keeping) < estimate_cycles(spelled):
+            yield keeping
     yield spelled
     cycles = cycles | _estimated(
         request, *(() if model.carries_state else _trades(model, foldings))

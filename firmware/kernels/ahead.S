@@ -20,11 +20,15 @@
     mac     r6, r7, r3, \x, 0
     .endm
 
-    .macro step_of_ahead taps, offset
+    .macro head_of_ahead taps, offset
     ldr     r12, [r0, #4 + 4 * .Lspare]
-    .irp tap, 0, 2, 4, 6, 8, 10, 12
-    ahead_tap \tap, \taps, r12, lr
-    ahead_tap (\tap+1), \taps, lr, r12
+    ahead_tap 0, \taps, r12, lr
+    .endm
+
+    .macro rest_of_ahead taps, offset
+    .irp tap, 1, 3, 5, 7, 9, 11, 13
+    ahead_tap \tap, \taps, lr, r12
+    ahead_tap (\tap+1), \taps, r12, lr
     .endr
     .endm
 
@@ -36,18 +40,18 @@
     .macro ahead_routine name, taps, steps, mode, spare
     .set .Lpassed, 0
     .set .Lspare, \spare
-    sum_up  \name, 4, \mode, TWICE, \steps, step_of_ahead, \taps, 0
+    sum_up  \name, 4, \mode, TWICE, \steps, head_of_ahead, rest_of_ahead, \taps, 0
     ldr     r3, [sp, #SECOND_OUT]
     stmia   r3!, {r8-r11}
     str     r3, [sp, #SECOND_OUT]
-    single_outputs 4, \mode, 8, 0
-    next_group \name, 4, \mode, TWICE
+    four_outputs 1, \mode, 0, r10, 0
+    next_group \name, 4, \mode, TWICE, r10, head_of_ahead, \taps
     .endm
 
     .macro resume_routine name, taps, steps, mode, spare
     .set .Lspare, \spare
-    sum_up  \name, 4, \mode, RESUMED, \steps, step_of_resume, \taps, 0
-    single_outputs 4, \mode, 8, 0
-    next_group \name, 4, \mode, RESUMED
+    sum_up  \name, 4, \mode, RESUMED, \steps, no_head, step_of_resume, \taps, 0
+    four_outputs 1, \mode, 0, r10, 0
+    next_group \name, 4, \mode, RESUMED, r10
     .endm
 #endif

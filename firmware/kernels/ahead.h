@@ -10,9 +10,9 @@ DL_INLINE void dl_ahead_column(const dl_filter *f, const void *weights, const in
 {
     const int half = f->outputs / 2, own = (int)state[0], other = half - own;
     state[0] = other;
-    dl_slide_channels(f, f->rest, resume_steps, weights, patch, other, other + half, 0, out,
+    dl_slide_channels(f, f->rest, resume_steps, weights, patch, other, other + half, 0, 0, out,
                       state + 1);
-    dl_slide_channels(f, f->full, steps, weights, patch, own, own + half, 0, out, state + 1);
+    dl_slide_channels(f, f->full, steps, weights, patch, own, own + half, 0, 0, out, state + 1);
     dl_clamp_all(out, f->outputs, f->range);
 }
 #endif

@@ -192,6 +192,10 @@ DL_INLINE void dl_copy(int8_t *to, const int8_t *from, int count)
     }
     for (; i < count / 4 * 4; i += 4)
         dl_store(to + i, dl_load(from + i));
+    if (count & 2) {
+        __builtin_memcpy(to + i, from + i, 2);
+        i += 2;
+    }
 #endif
     for (; i < count; i++)
         to[i] = from[i];
@@ -214,6 +218,8 @@ DL_INLINE void dl_fill(void *to, int8_t byte, int count)
 /* The slot that lies `count` after `slot` in a ring, for count <= slots. */
 DL_INLINE uint32_t dl_ahead(uint32_t slot, uint32_t count, uint32_t slots)
 {
+    if (!(slots & (slots - 1)))
+        return (slot + count) & (slots - 1);
     return slot + count < slots ? slot + count : slot + count - slots;
 }
 

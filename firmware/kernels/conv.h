@@ -65,7 +65,7 @@ DL_INLINE void dl_multiply_patches(const dl_filter *f, const void *weights, cons
         dl_multiply(f, p, 0, out);
         return;
     }
-    dl_dot_dsp(f, f->pair, p, 0, f->outputs / 4 * 4, 4, 1, out, second_out);
+    dl_dot_dsp(f, f->pair, 1, p, 0, f->outputs / 4 * 4, 4, 1, out, second_out);
     dl_dot_rest(f, p, 1, out);
     p.entries = dl_entry(f, p.entries, f->pair_spacing);
     dl_dot_rest(f, p, 1, second_out);

@@ -56,8 +56,15 @@
     .endr
     .endm
 
+    .macro four_words a, b, c, d
+    ldr     \d, [r1, #12]
+    ldr     \c, [r1, #8]
+    ldr     \b, [r1, #4]
+    ldr     \a, [r1], #16
+    .endm
+
     .macro two_channels_out first, second, multiplier, mode
-    ldmia   r1!, {r9-r12}
+    four_words r9, r10, r11, r12
     requantise \first, r9, r10, lr, \mode
     strb    \first, [r3], #\multiplier
     requantise \second, r11, r12, lr, \mode
@@ -73,7 +80,7 @@
     str     r10, [sp, #SPARE]
     .endif
 .L\name\()_group:
-    ldmia   r1!, {r4-r7}
+    four_words r4, r5, r6, r7
     .if \taps <= 16
     some_taps \taps
     .else                       /* a loop, to stay within the instruction cache */

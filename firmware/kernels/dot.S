@@ -124,41 +124,53 @@
     sum_twice \part, \part_2, \weights, \x, \x_2
     .endm
 
-/* Four channels at two positions, whose patches lie `spacing` bytes apart, in 30 cycles. */
-    .macro half_of_pair spacing, offset, half
-    ldr     lr, [r0, #\spacing]
-    ldr     r12, [r0], #4
-    load_word r2, (1+\half), 4
-    load_word r3, (3+\half), 4
-    mac_twice r4, r5, r8, r9, r2, \offset
-    mac_twice r6, r7, r10, r11, r3, \offset
+/* Four channels at two positions, from two of a step's `words`. Fresh sums leave r3 alone. */
+    .macro four_twice first, second, words, offset, x=r12, x_2=lr
+    .if .Lfresh
+    load_word r11, \first, \words
+    load_word r2, \second, \words
+    mac_twice r4, r5, r8, r9, r11, \offset, \x, \x_2
+    mac_twice r6, r7, r10, r11, r2, \offset, \x, \x_2
     .set .Lfresh, 0
+    .else
+    load_word r2, \first, \words
+    load_word r3, \second, \words
+    mac_twice r4, r5, r8, r9, r2, \offset, \x, \x_2
+    mac_twice r6, r7, r10, r11, r3, \offset, \x, \x_2
+    .endif
     .endm
 
-    .macro step_of_pair spacing, offset
-    half_of_pair \spacing, \offset, 0
+/* The two patches lie `spacing` bytes apart. Both halves of a step take 30 cycles. */
+    .macro half_of_pair spacing, offset, half=0
+    ldr     lr, [r0, #\spacing]
+    ldr     r12, [r0], #4
+    four_twice (1+\half), (3+\half), 4, \offset
+    .endm
+
+    .macro rest_of_pair spacing, offset
     half_of_pair \spacing, \offset, 1
     .endm
 
     .macro halves_of_pair spacing, count
     .rept \count / 2
-    step_of_pair \spacing, 0
+    half_of_pair \spacing, 0
+    rest_of_pair \spacing, 0
     .endr
     .if \count % 2
     half_of_pair \spacing, 0, 0
     .endif
     .endm
 
-/* How a group's sums start. */
+/* How a group's sums start. All but the first are for groups of four channels, and have r2 and
+ * CHANNELS one word before the group's entry. */
     .equ ONCE, 0    /* from the table at r2 */
-    .equ TWICE, 1   /* the same, for two positions */
-    .equ RESUMED, 2 /* from the sums at SECOND_OUT */
+    .equ TWICE, 1   /* the same for two positions, of which the second is fresh */
+    .equ RESUMED, 2 /* from the sums at r8, which starts as SECOND_OUT */
     .equ KEPT, 3    /* for two positions, from the sums that the two words at EXCESS point to */
 
-    .macro start_sums channels, mode, start
+    .macro start_once channels, mode
     .irp n, 4, 5, 6, 7, 8, 9, 10, 11
-    .if \start >= RESUMED
-    .elseif \mode == TOTALS && (\n - 4 < \channels)
+    .if \mode == TOTALS && (\n - 4 < \channels)
     movs    r\n, #0
     .elseif \n - 3 == \channels && (\n == 4)
     ldr     r4, [r2], #4
@@ -166,58 +178,84 @@
     ldmia   r2!, {r4-r\n}
     .endif
     .endr
-    .if \start == RESUMED
-    ldr     r8, [sp, #SECOND_OUT]
-    adds    r2, #16
-    ldmia   r8!, {r4-r7}
-    str     r8, [sp, #SECOND_OUT]
-    .elseif \start == KEPT
-    ldr     r12, [sp, #EXCESS]
-    ldr     lr, [sp, #EXCESS + 4]
-    adds    r2, #16
-    ldmia   r12!, {r4-r7}
-    ldmia   lr!, {r8-r11}
-    str     r12, [sp, #EXCESS]
-    str     lr, [sp, #EXCESS + 4]
-    .elseif \start == TWICE && (.Lstraight == 0)
-    mov     r8, r4
-    mov     r9, r5
-    mov     r10, r6
-    mov     r11, r7
-    .endif
     .if \mode != TOTALS
     str     r2, [sp, #CHANNELS]
     .endif
     .endm
 
-/* A round of the loop has as many `steps` as let a group's code fit a cache of 1 KB. The first
- * round starts part-way, at r3, so that any depth fits. A routine for a depth of just `straight`
- * steps has no loop. */
-    .macro sum_up name, channels, mode, start, steps, step, size, offset, straight=0
+    .macro start_sums channels, mode, start
+    .if \start == ONCE
+    start_once \channels, \mode
+    .exitm
+    .endif
+    .if \mode != TOTALS
+    str     r2, [sp, #CHANNELS]
+    .endif
+    ldr     r0, [sp, #INPUT]
+    .if .Lstraight == 0
+    ldr     r3, [sp, #ENTRY]
+    .endif
+    .if \start == TWICE
+    ldr     r4, [r2, #4]
+    ldr     r5, [r2, #8]
+    ldr     r6, [r2, #12]
+    ldr     r7, [r2, #16]
+    .set .Lfresh, 1
+    .elseif \start == RESUMED
+    ldmia   r8!, {r4-r7}
+    .else
+    ldr     r12, [sp, #EXCESS]
+    ldr     r2, [sp, #EXCESS + 4]
+    ldmia   r12!, {r4-r7}
+    ldmia   r2!, {r8-r11}
+    str     r12, [sp, #EXCESS]
+    str     r2, [sp, #EXCESS + 4]
+    .endif
+    .endm
+
+    .macro no_head size, offset
+    .endm
+
+/* A step is a `head` and then `step`. A round of the loop has as many `steps` as let a group's code
+ * fit a cache of 1 KB. The first round starts part-way, at r3, so that any depth fits: before that,
+ * a copy of the head starts the fresh sums. A routine for a depth of just `straight` steps has no
+ * loop. */
+    .macro sum_up name, channels, mode, start, steps, head, step, size, offset, straight=0
     .set .Lstraight, \straight
-    .set .Lfresh, \straight
+    .set .Lfresh, 0
     begin   \name
     subs    r1, #4
+    .if \start != ONCE
+    subs    r2, #4
+    .endif
+    .if \start == RESUMED
+    ldr     r8, [sp, #SECOND_OUT]
+    .endif
     .if \straight
 .L\name\()_group:
     start_sums \channels, \mode, \start
     .rept \straight
+    \head   \size, \offset
     \step   \size, \offset
     .endr
     .exitm
     .endif
     ldr     r4, [sp, #LEAD]
     movw    r5, #:lower16:(.L\name\()_second - .L\name\()_loop)
-    adr     r3, .L\name\()_loop
+    adr.w   r3, .L\name\()_entry
     mla     r3, r4, r5, r3
     str     r3, [sp, #ENTRY]
     start_sums \channels, \mode, \start
+    \head   \size, \offset
     mov     pc, r3
     .balign 4
 .L\name\()_loop:
+    \head   \size, \offset
+.L\name\()_entry:
     \step   \size, \offset
 .L\name\()_second:
     .rept \steps - 1
+    \head   \size, \offset
     \step   \size, \offset
     .endr
     ldr     r2, [sp, #PATCH_END]
@@ -225,22 +263,16 @@
     bne     .L\name\()_loop
     .endm
 
-/* With r2 at the next group's channels, and r12 at its outputs. */
-    .macro next_group name, channels, mode, start
-    ldr     r4, [sp, #OUT_END]
-    ldr     r0, [sp, #INPUT]
-    .if .Lstraight
+/* With r12 at the next group's outputs, and OUT_END in `end`. */
+    .macro next_group name, channels, mode, start, end, head=no_head, size=0, offset=0
     str     r12, [sp, #OUT]
-    cmp     r12, r4
+    cmp     r12, \end
+    .if .Lstraight
     bne     .L\name\()_group
     .else
-    ldr     r5, [sp, #SKIP]
-    ldr     r3, [sp, #ENTRY]
-    cmp     r12, r4
     beq     .L\name\()_done
-    str     r12, [sp, #OUT]
-    add     r1, r5
     start_sums \channels, \mode, \start
+    \head   \size, \offset
     mov     pc, r3
 .L\name\()_done:
     .endif
@@ -323,64 +355,93 @@
 /* One position, in groups of `channels` outputs of `bits` each. Seven are summed as eight. */
     .macro dot_routine name, channels, mode, bits, offset, straight
     .if \channels > 6
-    sum_up  \name, 8, \mode, ONCE, 6, step_of_eight, 8, \offset, \straight
+    sum_up  \name, 8, \mode, ONCE, 6, no_head, step_of_eight, 8, \offset, \straight
     .else
-    sum_up  \name, \channels, \mode, ONCE, 6, step_of_few, \channels, \offset, \straight
+    sum_up  \name, \channels, \mode, ONCE, 6, no_head, step_of_few, \channels, \offset, \straight
     .endif
     single_outputs \channels, \mode, \bits, \offset
-    next_group \name, \channels, \mode, ONCE
+    ldr     r4, [sp, #OUT_END]
+    ldr     r0, [sp, #INPUT]
+    .if \straight == 0
+    ldr     r5, [sp, #SKIP]
+    ldr     r3, [sp, #ENTRY]
+    add     r1, r5
+    .endif
+    next_group \name, \channels, \mode, ONCE, r4
     .endm
 
-    .macro both_outputs first, second, multiplier, divisor, mode
+    .macro both_outputs first, second, multiplier, divisor, mode, positions=2
     requantise \first, \multiplier, \divisor, lr, \mode
+    .if \positions == 2
     requantise \second, \multiplier, \divisor, lr, \mode
+    .endif
     .endm
 
-    .macro pair_outputs name, mode, offset, start=TWICE
+/* Of four channels at one or two `positions`. It leaves OUT_END in `end`, and with `skips` passes
+ * over SKIP. Loads go in three lots, as registers come free. */
+    .macro four_outputs positions, mode, offset, end, skips
     .if \offset
     ldr     r0, [sp, #EXCESS]
     ldr     r3, [sp, #EXCESS + 4]
     .endif
     separate r4, r5, r0, \offset, \mode
     separate r6, r7, r0, \offset, \mode
+    .if \positions == 2
     separate r8, r9, r3, \offset, \mode
     separate r10, r11, r3, \offset, \mode
+    .endif
     ldr     r2, [sp, #CHANNELS]
     ldr     r12, [sp, #OUT]
     load_zero lr, ZERO_POINT, \mode
-    ldr     r3, [r2, #4]
-    ldr     r0, [r2], #8
-    both_outputs r4, r8, r0, r3, \mode
+    ldr     r0, [r2, #20]
+    ldr     r3, [r2, #24]
+    both_outputs r4, r8, r0, r3, \mode, \positions
     strb    r4, [r12], #4
+    .if \positions == 2
     ldr     r4, [sp, #SECOND_OUT]
-    ldr     r3, [r2, #4]
-    ldr     r0, [r2], #24
-    both_outputs r5, r9, r0, r3, \mode
+    .endif
+    ldr     r0, [r2, #28]
+    ldr     r3, [r2, #32]
+    both_outputs r5, r9, r0, r3, \mode, \positions
     strb    r5, [r12, #-3]
+    .if \positions == 2
     strb    r9, [r4, #1]
-    ldr     r0, [r2, #-16]
-    ldr     r3, [r2, #-12]
-    ldr     r5, [r2, #-8]
-    ldr     r9, [r2, #-4]
-    both_outputs r6, r10, r0, r3, \mode
-    both_outputs r7, r11, r5, r9, \mode
+    strb    r8, [r4], #4
+    .endif
+    ldr     r0, [r2, #36]
+    ldr     r3, [r2, #40]
+    ldr     r5, [r2, #44]
+    ldr     r9, [r2, #48]!
+    ldr     \end, [sp, #OUT_END]
+    .if \skips && (\mode >= LINE)
+    ldr     lr, [sp, #SKIP]
+    .endif
+    both_outputs r6, r10, r0, r3, \mode, \positions
+    both_outputs r7, r11, r5, r9, \mode, \positions
     strb    r6, [r12, #-2]
     strb    r7, [r12, #-1]
-    strb    r10, [r4, #2]
-    strb    r11, [r4, #3]
-    strb    r8, [r4], #4
+    .if \positions == 2
+    strb    r10, [r4, #-2]
+    strb    r11, [r4, #-1]
     str     r4, [sp, #SECOND_OUT]
-    next_group \name, 4, \mode, \start
+    .endif
+    .if \skips && (\mode < LINE)
+    ldr     lr, [sp, #SKIP]
+    .endif
+    .if \skips
+    add     r1, lr
+    .endif
     .endm
 
 /* Two positions from each load of a weight, in groups of four channels. A straight routine is
  * made for so many `halves` of a step. */
     .macro pair_routine name, spacing, mode, offset, halves
-    sum_up  \name, 4, \mode, TWICE, 7, step_of_pair, \spacing, \offset, (\halves/2)
+    sum_up  \name, 4, \mode, TWICE, 7, half_of_pair, rest_of_pair, \spacing, \offset, (\halves/2)
     .if \halves % 2
-    half_of_pair \spacing, 0, 0
+    half_of_pair \spacing, 0
     adds    r1, #16
     .endif
-    pair_outputs \name, \mode, \offset
+    four_outputs 2, \mode, \offset, r8, (\halves==0)
+    next_group \name, 4, \mode, TWICE, r8, half_of_pair, \spacing, \offset
     .endm
 #endif

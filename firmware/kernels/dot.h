@@ -64,18 +64,19 @@ DL_INLINE int dl_lead(int count, unsigned round)
     return (int)((steps + round - 1) / round * round - steps);
 }
 
-/* Runs one of dot.S's routines on channels first..end, in groups of `lanes`. */
-DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, dl_product p, int first, int end,
-                          int lanes, int out_bytes, int8_t *out, int8_t *second_out)
+/* Runs one of dot.S's routines on channels first..end, in groups of `lanes`, once or `twice`. */
+DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, int twice, dl_product p,
+                          int first, int end, int lanes, int out_bytes, int8_t *out,
+                          int8_t *second_out)
 {
     const int row = dl_round_up(dl_depth(f)), count = dl_round_up(p.count);
-    const int lead = dl_lead(count, routine == f->pair ? 7 : 6);
+    const int lead = dl_lead(count, twice ? 7 : 6);
     const int skip = lanes * (row - count);
     const int8_t *const weights = p.weights + first * row + lanes * p.start;
     const intptr_t channels = (intptr_t)p.channels + 12 * first;
     int8_t *const from = out + first * out_bytes, *const to = out + end * out_bytes;
     const int16_t *const x = (const int16_t *)(const void *)p.entries;
-    const int zero = f->range.zero_point, twice = routine == f->pair;
+    const int zero = f->range.zero_point;
     if (f->straight && twice) {
         routine(x, weights, channels, from, to, zero, second_out);
     } else if (f->straight && !f->pair) {
@@ -94,14 +95,15 @@ DL_INLINE void dl_dot_rest(const dl_filter *f, dl_product p, int out_bytes, int8
 {
     const int outputs = f->outputs / f->groups, rest = outputs % f->lanes;
     if (rest)
-        dl_dot_dsp(f, f->rest, p, outputs - rest, outputs, rest + rest / 7, out_bytes, out, NULL);
+        dl_dot_dsp(f, f->rest, 0, p, outputs - rest, outputs, rest + rest / 7, out_bytes, out,
+                   NULL);
 }
 
 DL_INLINE void dl_dot_all(const dl_filter *f, dl_product p, int out_bytes, int8_t *out)
 {
     const int full = f->outputs / f->groups / f->lanes * f->lanes;
     if (full)
-        dl_dot_dsp(f, f->full, p, 0, full, f->lanes, out_bytes, out, NULL);
+        dl_dot_dsp(f, f->full, 0, p, 0, full, f->lanes, out_bytes, out, NULL);
     dl_dot_rest(f, p, out_bytes, out);
 }
 

@@ -1,76 +1,63 @@
-/* A dilated convolution whose left edge keeps the sums of its taps on shared columns.
+/* A convolution whose edges keep the sums of their taps on shared columns. Other paths are conv.h's.
  *
- * From column `first` on, `dilation` edges have their last tap on a shared column, as many have
- * their last two, and so on. A column moves left by one in each period, so its sums serve
- * `dilation` windows. The state is the oldest slot, and then a ring for each number of taps. */
+ * A set is the sums of some taps of one column, for every channel. Columns move left by one in each
+ * period, and so do the sets, which all lie in one ring. The run of the new shared column turns
+ * that ring and brings the sets up to date; an edge then adds only the taps that they lack.
+ * It does so in jobs, each of which adds some taps of one column, or of two, to their sums. */
 #pragma once
 #include "conv.h"
 
+#if DL_DSP
 typedef struct {
-    int first;
-    unsigned dilation;
-    dl_routine *keep, *kept;
+    int32_t *state; /* the ring's first slot, and then the sets */
+    uint32_t sets;
 } dl_edge;
 
-/* How many last taps have kept sums in both of the columns from `at` on. */
-DL_INLINE int dl_kept_taps(const dl_filter *f, const dl_edge *e, int at, int columns)
-{
-    const unsigned place = (unsigned)(at - e->first), d = e->dilation;
-    if (!DL_DSP || columns < 2 || place >= (unsigned)(f->taps - 1) * d || place % d == d - 1)
-        return 0;
-    return (int)(place / d) + 1;
-}
-
-/* What is left to multiply. That is at least one tap, even if it is padding. */
-DL_INLINE dl_span dl_edge_taps(const dl_filter *f, const dl_edge *e, int at, int columns,
-                               dl_span span)
-{
-    const int kept = dl_kept_taps(f, e, at, columns);
-    if (kept) {
-        span.end = f->taps - kept;
-        span.first = span.first < span.end ? span.first : span.end - 1;
+/* A layer has many jobs, which share this function. */
+#define DL_EDGE_WIDEN(name, f)                             \
+    DL_CALLED void name(int16_t *patch, const int8_t *tap) \
+    {                                                      \
+        dl_widen(f, patch, tap, dl_tap_size(f));           \
     }
-    return span;
+
+/* Every other column `at` from `from` to `to`, as far as they belong to the run first..end.
+ * GCC takes no pragma on a loop with && in its condition. */
+#define DL_EACH_JOB(from, to)                                \
+    for (int at = from == to || first < from ? from : first; \
+         (first <= to) & (at <= to) & (at < end); at += 2)
+
+DL_INLINE void dl_edge_turn(dl_edge e)
+{
+    e.state[0] = (int32_t)dl_ahead((uint32_t)e.state[0], 1, e.sets);
 }
 
-DL_INLINE int32_t *dl_edge_sums(const dl_filter *f, const dl_edge *e, int32_t *state, int taps,
-                                int place)
+DL_INLINE void *dl_edge_set(const dl_filter *f, dl_edge e, int set)
 {
-    const int slot = (int)((unsigned)(state[0] + place) % e->dilation);
-    return state + 1 + ((taps - 1) * (int)e->dilation + slot) * f->outputs;
+    return e.state + 1 + f->outputs * (int)dl_ahead((uint32_t)e.state[0], (uint32_t)set, e.sets);
 }
 
-DL_INLINE void dl_edge_multiply(const dl_filter *f, const dl_edge *e, int32_t *state, int at,
-                                const void *weights, const int16_t *patch, dl_span span,
-                                int columns, int8_t *out, int8_t *second_out)
+/* Adds taps first..end of one or two `columns` to sets. The sums are `kept` as sets, or else
+ * become the columns. */
+DL_INLINE void dl_edge_job(const dl_filter *f, dl_routine *routine, const void *weights,
+                           const int16_t *patch, int first, int end, int columns, int kept,
+                           const void *set, const void *second_set, int8_t *out, int8_t *second_out)
 {
-    const int kept = dl_kept_taps(f, e, at, columns), place = at - e->first;
-    if (!kept) {
-        dl_multiply_patches(f, weights, patch, span, columns, out, second_out);
-        return;
-    }
-    const int start = span.first * f->inputs, count = span.end * f->inputs - start;
-    e->kept(patch + start, (const int8_t *)weights + 4 * start, (intptr_t)f->channels, out,
-            out + f->outputs, f->range.zero_point, second_out, patch + start + count,
-            dl_lead(count, 7), 4 * (dl_depth(f) - count), dl_edge_sums(f, e, state, kept, place),
-            dl_edge_sums(f, e, state, kept, place + 1));
-    dl_clamp_all(out, f->outputs, f->range);
-    dl_clamp_all(second_out, f->outputs, f->range);
+    const int start = first * f->inputs, count = end * f->inputs - start;
+    const int8_t *const own = (const int8_t *)weights + 4 * start;
+    const int zero = f->range.zero_point, skip = 4 * (dl_depth(f) - count);
+    int8_t *const out_end = out + f->outputs * (kept ? 4 : 1);
+    patch += start;
+    if (columns == 1)
+        routine(patch, own, (intptr_t)f->channels, out, out_end, zero, set, patch + count,
+                dl_lead(count, 8), skip);
+    else
+        routine(patch, own, (intptr_t)f->channels, out, out_end, zero, second_out, patch + count,
+                dl_lead(count, kept ? 8 : 7), skip, set, second_set);
+    if (!kept)
+        dl_clamp_all(out, f->outputs, f->range);
+    if (!kept && columns == 2)
+        dl_clamp_all(second_out, f->outputs, f->range);
 }
-
-#if DL_DSP
-/* The sums that the next window adds. `patch` has all but the first tap of the first shared column,
- * and every column that is about to enter a ring starts its kept taps with the same inputs. */
-DL_INLINE void dl_edge_keep(const dl_filter *f, const dl_edge *e, int32_t *state,
-                            const void *weights, const int16_t *patch)
-{
-    DL_ROLLED
-    for (int taps = 1; taps < f->taps; taps++) {
-        const int count = taps * f->inputs, skip = 4 * (dl_depth(f) - count);
-        int32_t *const sums = dl_edge_sums(f, e, state, taps, 0);
-        e->keep(patch, (const int8_t *)weights + skip, (intptr_t)f->channels, sums,
-                sums + f->outputs, 0, NULL, patch + count, dl_lead(count, 6), skip);
-    }
-    state[0] = (int32_t)dl_ahead((uint32_t)state[0], 1, e->dilation);
-}
+#else
+#define DL_EDGE_WIDEN(name, f)
 #endif

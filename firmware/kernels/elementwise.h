@@ -26,6 +26,7 @@ typedef struct {
     dl_factor factor;
     dl_range range;
     int32_t slopes[2], intercept, bits; /* LINEAR: an ADD that these give for every two bytes */
+    int32_t lift; /* MUL, if it has bits: with a slope and the intercept, a line as in macros.S */
 } dl_binary;
 
 /* For operands that have had their zero points taken off. */
@@ -39,14 +40,10 @@ DL_INLINE int32_t dl_combine(const dl_binary *p, int32_t a, int32_t b)
 #if DL_DSP
         __asm__("mla %0, %1, %2, %3" : "=r"(sum) : "r"(a), "r"(p->slopes[0]), "r"(sum));
         __asm__("mla %0, %1, %2, %3" : "=r"(sum) : "r"(b), "r"(p->slopes[1]), "r"(sum));
-        if (p->bits == 22 && p->range.low == INT8_MIN && p->range.high == INT8_MAX) {
-            __asm__("ssat %0, #8, %1, asr #22" : "=r"(sum) : "r"(sum));
-            return sum;
-        }
 #else
         sum += a * p->slopes[0] + b * p->slopes[1];
 #endif
-        return dl_clamp(sum >> p->bits, p->range.low, p->range.high);
+        return dl_clamp_shifted(sum, p->bits, p->range);
     }
     if (p->kind == DL_PRELU && a >= 0)
         return dl_requantise(a, p->inputs[0], p->range);
@@ -68,23 +65,82 @@ DL_INLINE int8_t dl_then(const dl_binary *p, int32_t value, const int8_t *consta
                       : value);
 }
 
+#if DL_DSP
+/* Whether the step has a form for two bytes in the halves of a word. */
+DL_INLINE int dl_by_halves(const dl_binary *p)
+{
+    const int fits = (uint32_t)(p->slopes[0] + (1 << 23)) < 1 << 24 &&
+                     (uint32_t)(p->slopes[1] + (1 << 23)) < 1 << 24;
+    return p->kind == DL_MUL || (p->kind == DL_LINEAR && fits);
+}
+
+/* The even or the odd bytes of an operand: less the zero point, or for a LINEAR times 256. */
+DL_INLINE uint32_t dl_halves(const dl_binary *p, int operand, uint32_t word, int odd)
+{
+    const int lift = -p->zero_points[operand];
+    if (p->kind == DL_MUL)
+        return odd ? dl_odd_lifted(word, lift) : dl_even_lifted(word, lift);
+    if (odd)
+        return word & 0xFF00FF00u;
+    __asm__("and %0, %2, %1, lsl #8" : "=r"(word) : "r"(word), "r"(0xFF00FF00u));
+    return word;
+}
+
+#define DL_OF_FOUR(instruction, to, a, b, c) \
+    __asm__(instruction " %0, %1, %2, %3" : "=r"(to) : "r"(a), "r"(b), "r"(c))
+
+/* dl_combine for the bottom or the `top` halves. */
+DL_INLINE int32_t dl_combine_halves(const dl_binary *p, uint32_t a, uint32_t b, int top)
+{
+    int32_t x;
+    if (!p->bits) {
+        if (top)
+            __asm__("smultt %0, %1, %2" : "=r"(x) : "r"(a), "r"(b));
+        else
+            __asm__("smulbb %0, %1, %2" : "=r"(x) : "r"(a), "r"(b));
+        return dl_requantise(x, p->factor, p->range);
+    }
+    if (p->kind == DL_LINEAR && top) {
+        DL_OF_FOUR("smlawt", x, 256 * p->slopes[0], a, p->intercept);
+        DL_OF_FOUR("smlawt", x, 256 * p->slopes[1], b, x);
+    } else if (p->kind == DL_LINEAR) {
+        DL_OF_FOUR("smlawb", x, 256 * p->slopes[0], a, p->intercept);
+        DL_OF_FOUR("smlawb", x, 256 * p->slopes[1], b, x);
+    } else {
+        if (top)
+            DL_OF_FOUR("smlatt", x, a, b, p->lift);
+        else
+            DL_OF_FOUR("smlabb", x, a, b, p->lift);
+        DL_OF_FOUR("smmla", x, x, p->slopes[0], p->intercept);
+    }
+    return dl_clamp_shifted(x, p->bits, p->range);
+}
+
+DL_INLINE void dl_combine_words(uint32_t a, const dl_binary *p, uint32_t b, const dl_binary *then,
+                                const int8_t *c, int8_t *out)
+{
+    DL_UNROLL
+    for (int i = 0; i < 2; i++) {
+        const uint32_t x = dl_halves(p, 0, a, i), y = dl_halves(p, 1, b, i);
+        out[i] = dl_then(then, dl_combine_halves(p, x, y, 0), c, i);
+        out[i + 2] = dl_then(then, dl_combine_halves(p, x, y, 1), c, i + 2);
+        if (!then) {
+            DL_BARRIER();
+        }
+    }
+}
+#endif
+
 DL_INLINE void dl_four_elements(const int8_t *a, const dl_binary *p, const int8_t *b,
                                 const dl_binary *then, const int8_t *c, int8_t *out)
 {
     const int za = p->zero_points[0], zb = p->zero_points[1];
 #if DL_DSP
-    if (p->kind == DL_MUL) {
-        const uint32_t x = dl_load(a), y = dl_load(b);
-        DL_UNROLL
-        for (int i = 0; i < 2; i++) {
-            const uint32_t xs = i ? dl_odd_lifted(x, -za) : dl_even_lifted(x, -za);
-            const uint32_t ys = i ? dl_odd_lifted(y, -zb) : dl_even_lifted(y, -zb);
-            int32_t low, high;
-            __asm__("smulbb %0, %1, %2" : "=r"(low) : "r"(xs), "r"(ys));
-            __asm__("smultt %0, %1, %2" : "=r"(high) : "r"(xs), "r"(ys));
-            out[i] = dl_then(then, dl_requantise(low, p->factor, p->range), c, i);
-            out[i + 2] = dl_then(then, dl_requantise(high, p->factor, p->range), c, i + 2);
-        }
+    if (dl_by_halves(p)) {
+        uint32_t x = dl_load(a), y = dl_load(b);
+        if (p->kind == DL_LINEAR) /* as DL_TOGETHER. A MUL has too few registers for that. */
+            __asm__("" : "+r"(x), "+r"(y));
+        dl_combine_words(x, p, y, then, c, out);
         return;
     }
 #endif
@@ -97,26 +153,43 @@ DL_INLINE void dl_four_elements(const int8_t *a, const dl_binary *p, const int8_
     }
 }
 
-/* `a` combined with `b` and then, unless that is null, with the constants `c`. */
-DL_INLINE void dl_elementwise(const int8_t *a, const dl_binary *p, const int8_t *b,
-                              const dl_binary *then, const int8_t *c, int8_t *out, int count)
+DL_INLINE void dl_elements(const int8_t *a, const dl_binary *p, const int8_t *b,
+                           const dl_binary *then, const int8_t *c, int8_t *out, int count, int round)
 {
-    const int round = DL_DSP && !then && count > 16 && count % 8 == 0 ? 8 : 4;
-    const int8_t *end = a + count / round * round;
-    DL_OPAQUE(end);
     c = then ? c : b;
     DL_ROLLED
-    for (int more = count >= round; more; more = a != end) {
-        DL_OPAQUE(b); /* or they are worked out from `a` in every round */
+    for (int left = count / round; left; left--) {
+        DL_OPAQUE(a); /* or they are worked out from each other in every round */
+        DL_OPAQUE(b);
         DL_OPAQUE(out);
-        dl_four_elements(a, p, b, then, c, out);
-        if (round == 8)
-            dl_four_elements(a + 4, p, b + 4, NULL, NULL, out + 4);
+        DL_UNROLL
+        for (int i = 0; i < round; i += 4)
+            dl_four_elements(a + i, p, b + i, then, c + i, out + i);
         a += round, b += round, c += round, out += round;
+        if (count >= 2 * round) {
+            DL_OPAQUE(left);
+        }
     }
     DL_ROLLED
     for (int i = 0; i < count % 4; i++) {
         const int32_t value = dl_combine(p, a[i] - p->zero_points[0], b[i] - p->zero_points[1]);
         out[i] = dl_then(then, value, c, i);
     }
+}
+
+/* `a` combined with `b` and then, unless that is null, with the constants `c`. */
+DL_INLINE void dl_elementwise(const int8_t *a, const dl_binary *p, const int8_t *b,
+                              const dl_binary *then, const int8_t *c, int8_t *out, int count)
+{
+    int round = DL_DSP && count > 16 && count % 8 == 0 ? 8 : 4;
+#if DL_DSP
+    if (then && count >= 8) { /* there are too few registers for the constants of both steps */
+        dl_elements(a, p, b, NULL, NULL, out, count, round);
+        dl_elements(out, then, c, NULL, NULL, out, count, round);
+        return;
+    }
+    if (dl_by_halves(p) && count >= 4)
+        round = count <= 32 ? count / 4 * 4 : count % 16 == 0 ? 16 : round;
+#endif
+    dl_elements(a, p, b, then, c, out, count, round);
 }

@@ -58,7 +58,7 @@
     .endm
 
 /* What a layer's outputs need. */
-    .equ RECTIFIED, 0 /* the activation removes negative values */
+    .equ RECTIFIED, 0 /* the activation removes negative values, or the divisors are nudged */
     .equ SIGNED, 1
     .equ AMPLIFIED, 2 /* some channel's shift is 0 or more */
     .equ TOTALS, 3    /* no requantising: the sums are added to int32 totals */
@@ -72,6 +72,7 @@
 
 /* From an accumulator to an output. With 2 * multiplier - 2^32, SMMLAR is tflite-micro's first
  * rounding. SMMLSR by -2^(32 + shift) is its second, once negative halves are moved off the tie.
+ * A divisor that is nudged, to one more in size, does that itself for bytes and shifts of -2 to -12.
  * An amplified layer doubles the value in between, so that a shift of 0 has a divisor too, and
  * keeps its left shifts in the divisors' low bytes. A line has its slope and its intercept in the
  * place of those two, and needs no zero point. */

@@ -80,6 +80,14 @@ DL_INLINE void dl_widen(const dl_filter *f, void *patch, const int8_t *bytes, in
         dl_widen_word(f, patch, i, dl_load(bytes + i));
         i += 4;
     }
+#if DL_DSP
+    if (dl_is_dsp(f) && count % 4 == 2) {
+        uint16_t two;
+        __builtin_memcpy(&two, bytes + i, 2);
+        dl_store(dl_entry(f, patch, i), dl_even_lifted(two | (uint32_t)two << 8, dl_lift(f)));
+        return;
+    }
+#endif
 #else
 #if DL_THUMB
     if (dl_in_words(f->inputs / f->groups)) {

@@ -77,6 +77,9 @@ DL_INLINE void dl_pool_take(const dl_pool *p, void *totals, int columns, const i
 {
     const int size = p->total_bytes, width = p->across.width;
     int c = 0;
+    if (p->channels > 16) { /* so that every word is at a small offset from one address */
+        DL_OPAQUE(totals);
+    }
 #if DL_THUMB
     DL_UNROLL
     for (; c < dl_packed_channels(p); c += 4) {
@@ -196,6 +199,43 @@ DL_INLINE const int8_t *dl_pixel(const dl_pool *p, const int8_t *const *taps, in
     return is_padding ? NULL : taps[t] + at * p->channels;
 }
 
+#if DL_THUMB
+/* Up to four `words` of channels at position x, from channel c on. */
+DL_INLINE void dl_pool_words(const dl_pool *p, const int8_t *const *taps, int x, int c, int words,
+                             int count, int8_t *out)
+{
+    const int padded = p->gaps || !dl_never_outside(&p->across);
+    const uint32_t least = p->kind == DL_MAX ? 0x80808080u : 0;
+    uint32_t even[4] = {least, least, least, least}, odd[4] = {0, 0, 0, 0};
+    DL_WHOLE
+    for (int t = 0; t < p->taps; t++) {
+        DL_WHOLE
+        for (int j = 0; j < p->across.kernel; j++) {
+            const int8_t *const pixel = dl_pixel(p, taps, x, t, j);
+            if (padded && !pixel)
+                continue;
+            uint32_t in[4] = {0, 0, 0, 0};
+            DL_WHOLE
+            for (int k = 0; k < words; k++)
+                in[k] = dl_load(pixel + c + 4 * k);
+            if (words == 4) {
+                DL_TOGETHER(in[0], in[1], in[2], in[3]);
+            }
+            DL_WHOLE
+            for (int k = 0; k < words; k++) {
+                if (p->kind == DL_MAX && !padded && t + j == 0)
+                    even[k] = in[k];
+                else
+                    dl_take_word(p, &even[k], &odd[k], in[k], 1);
+            }
+        }
+    }
+    DL_WHOLE
+    for (int k = 0; k < words; k++)
+        dl_four_outputs(p, even[k], odd[k], count, out + c + 4 * k);
+}
+#endif
+
 /* One output column, with its totals in registers. */
 DL_INLINE void dl_pool_column(const dl_pool *p, const int8_t *const *taps, int8_t *out)
 {
@@ -208,22 +248,18 @@ DL_INLINE void dl_pool_column(const dl_pool *p, const int8_t *const *taps, int8_
                 count -= !dl_pixel(p, taps, x, t, j);
         }
 #if DL_THUMB
-        DL_TWICE
-        for (; c < dl_packed_channels(p); c += 4) {
-            uint32_t even = p->kind == DL_MAX ? 0x80808080u : 0, odd = 0;
-            DL_WHOLE
-            for (int t = 0; t < p->taps; t++) {
-                DL_WHOLE
-                for (int j = 0; j < kernel; j++) {
-                    const int8_t *const pixel = dl_pixel(p, taps, x, t, j);
-                    if (p->kind == DL_MAX && !padded && t + j == 0)
-                        even = dl_load(pixel + c);
-                    else if (!padded || pixel)
-                        dl_take_word(p, &even, &odd, dl_load(pixel + c), 1);
-                }
-            }
-            dl_four_outputs(p, even, odd, count, out + c);
-        }
+        const int words = dl_packed_channels(p) / 4;
+        const int round = DL_THUMB == 1 ? 1 : p->taps * kernel <= 3 && words % 4 == 0 ? 4 : 2;
+        const int rolled = words / round > 2 ? words / round * round : 0;
+        DL_ROLLED
+        for (; c < 4 * rolled; c += 4 * round)
+            dl_pool_words(p, taps, x, c, round, count, out);
+        DL_WHOLE
+        for (int k = rolled; k + round <= words; k += round)
+            dl_pool_words(p, taps, x, 4 * k, round, count, out);
+        if (words % round)
+            dl_pool_words(p, taps, x, 4 * words - 4, 1, count, out);
+        c = 4 * words;
 #endif
         for (; c < p->channels; c++) {
             int32_t total = p->kind == DL_MAX ? -128 : 0;

@@ -79,6 +79,20 @@ DL_INLINE int32_t dl_clamp(int32_t x, int32_t low, int32_t high)
     return x < low ? low : x > high ? high : x;
 }
 
+/* x >> bits within a range. Lines have the shifts for which that is one instruction here. */
+DL_INLINE int32_t dl_clamp_shifted(int32_t x, int bits, dl_range r)
+{
+#if DL_THUMB == 2
+#define DL_SSAT_BY(n)                                           \
+    if (bits == n && r.low == INT8_MIN && r.high == INT8_MAX) { \
+        __asm__("ssat %0, #8, %1, asr #" #n : "=r"(x) : "r"(x)); \
+        return x;                                               \
+    }
+    DL_SSAT_BY(4) DL_SSAT_BY(6) DL_SSAT_BY(20) DL_SSAT_BY(21) DL_SSAT_BY(22)
+#endif
+    return dl_clamp(x >> bits, r.low, r.high);
+}
+
 DL_INLINE int8_t dl_to_byte(int32_t scaled, dl_range r)
 {
     return (int8_t)dl_clamp(scaled + r.zero_point, r.low, r.high);
@@ -95,10 +109,11 @@ DL_INLINE int32_t dl_requantise(int32_t x, dl_factor f, dl_range r)
             __asm__("smmulr %0, %1, %2" : "=r"(x) : "r"(x), "r"(2 * f.multiplier));
         if (f.shift == 0)
             return dl_clamp(x + r.zero_point, r.low, r.high);
-        if (r.low < r.zero_point)
+        const int nudged = r.high <= INT8_MAX && f.shift <= -2 && f.shift >= -12;
+        if (r.low < r.zero_point && !nudged)
             x += x >> 31;
-        __asm__("smmlsr %0, %1, %2, %3"
-                : "=r"(x) : "r"(x), "r"(0u - (1u << (32 + f.shift))), "r"(r.zero_point));
+        const uint32_t divisor = 0u - (1u << (32 + f.shift)) - (uint32_t)nudged;
+        __asm__("smmlsr %0, %1, %2, %3" : "=r"(x) : "r"(x), "r"(divisor), "r"(r.zero_point));
         return dl_clamp(x, r.low, r.high);
     }
 #else

@@ -26,9 +26,11 @@
     .endm
 
 /* The first step loads every row, and later ones the newest. */
-    .macro zipped_row row, x, step
-    .if (\row + 1 == .Lrows) || (\step == 0 && \row < .Lrows)
+    .macro zipped_row row, x, step, loads
+    .if (\row + 1 != .Lrows) && (\step || \row >= .Lrows)
+    .elseif \loads
     ldr     \x, [r0, #2 * .Lsize * (\step + \row)]
+    .else
     sxtb16  \x, \x, ror #8 * .Lchannel
     .endif
     .endm
@@ -45,9 +47,11 @@
     .if \step % 2 == 0
     ldr     lr, [r1], #4
     .endif
-    zipped_row 0, \x0, \step
-    zipped_row 1, \x1, \step
-    zipped_row 2, \x2, \step
+    .irp loads, 1, 0
+    zipped_row 0, \x0, \step, \loads
+    zipped_row 1, \x1, \step, \loads
+    zipped_row 2, \x2, \step, \loads
+    .endr
     sxtb16  \taps, lr, ror #8 * (\step % 2)
     .if \step && (.Lstride == 1)
     pkhbt   \earlier, \taps, \earlier
