@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
+from shortcuts import few_windows, shortcuts  # noqa: F401
 from support import assert_parity
 from test_onnx_nodes import onnx_file
 
@@ -22,10 +24,13 @@ from deltalab.emulate import toolchain
 from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
-from deltalab.model.window import windows_of
+from deltalab.formats.loop import Matrix
+from deltalab.model.window import run_layers, windows_of
+from deltalab.rewrite.weights import in_bytes
 
 pytest.importorskip("ai_edge_litert")
 onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.usefixtures("shortcuts")
 FOLDER = Path(__file__).with_name("float_models")
 FIELD = FOLDER / "field"
 
@@ -40,30 +45,34 @@ NOISE = npy(np.random.default_rng(0).normal(0, 1, (600, 3)))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.onnx")), ids=lambda path: path.stem)
+@pytest.mark.usefixtures("few_windows")
 def test_what_pytorch_exports(path):
     # The untrained resnet has a class of ten near ties, for which it is rightly refused.
     found = dl.convert(path, WORKOUT, accept_loss="resnet" in path.stem)
     graph = flatfile.read(found.model.origin.content)
     source, target = (graph.tensors[at] for at in graph.inputs + graph.outputs)
     assert (source.shape, source.type, target.type) == ((1, 128, 6), "int8", "int8")
-    assert found.comparison.error < 0.05 and found.comparison.decisions > 500
+    assert found.comparison.error < 0.05 and found.comparison.decisions > 150
     assert_parity(dl.check_parity(dl.make_plan(found.model, 16), core=None))
 
 
 def test_a_trained_model_agrees_and_costs_what_it_does_from_keras():
     found = dl.convert(FOLDER / "pooled_script.onnx", WORKOUT)
     assert found.agreement >= 0.98 and not found.comparison.cautions
+    assert found.comparison.decisions > 500 and not found.model.metadata.loss
     cycles = [dl.measure(model, 4).cycles for model in (found.model, dl.shipped("watch_pooled"))]
     assert cycles[0] == pytest.approx(cycles[1], rel=0.05)
 
 
 @pytest.mark.parametrize("kind", ["float", "hybrid"])
+@pytest.mark.usefixtures("few_windows")
 def test_tflite_files(kind):
     found = dl.convert((FOLDER / f"flatten_dense__b1_{kind}.tflite").read_bytes(), NOISE)
     assert found.agreement > 0.95 and found.comparison.error < 0.05
     assert_parity(dl.check_parity(dl.make_plan(found.model, 5), core=None))
 
 
+@pytest.mark.usefixtures("few_windows")
 def test_a_recurrence_whose_first_state_is_always_zero():
     found = dl.convert(FOLDER / "gru_unroll__bN_float.tflite", NOISE)
     assert found.agreement > 0.95 and found.comparison.error < 0.1
@@ -105,6 +114,7 @@ def test_refusals(monkeypatch):
         dl.convert(script, WORKOUT)
 
 
+@pytest.mark.usefixtures("few_windows")
 def test_the_command_overwrites_no_input_and_leaves_nothing_behind(tmp_path, capsys):
     for path in FOLDER.glob("resnet_dynamo.*"):
         shutil.copy(path, tmp_path)
@@ -136,9 +146,13 @@ def test_a_frame_size_finds_the_shorter_axis_to_be_time():
         dl.convert(net, npy(np.ones((99, 2))))
 
 
+def rows_of(model, values, stride):
+    windows = windows_of(dl.quantise(values, model), model.window, stride)
+    return run_layers(model, windows)[-1].reshape(len(windows), -1).copy()
+
+
 def real_outputs(model, values, stride):
-    rows = dl.run(dl.make_plan(model, stride), dl.quantise(values, model))
-    return [output.real(rows) for output in model.outputs]
+    return [output.real(rows_of(model, values, stride)) for output in model.outputs]
 
 
 def in_onnxruntime(path, values, stride):
@@ -156,7 +170,12 @@ DEGREES = np.repeat([1, 57.2958], 3)
 
 @pytest.mark.parametrize(
     ("name", "units"),
-    [("degrees", DEGREES), ("instance_norm", 1), ("zscore", 1), ("two_heads_gelu", 1)],
+    [
+        ("degrees", DEGREES),
+        ("instance_norm", 1),
+        ("zscore", 1),
+        ("two_heads_gelu", 1),
+    ],
 )
 def test_trained_networks_keep_their_decisions_on_other_data(name, units):
     path, values = FIELD / f"{name}.onnx", CIRCUIT * units
@@ -168,6 +187,7 @@ def test_trained_networks_keep_their_decisions_on_other_data(name, units):
     assert_parity(dl.check_parity(dl.make_plan(model, 32), core=None))
 
 
+@pytest.mark.usefixtures("few_windows")
 def test_keras_normalises_unlike_channels_and_unpadding_keeps_their_ranges():
     found = dl.convert(FIELD / "keras_degrees.tflite", npy(CIRCUIT * DEGREES))
     new = dl.unpad(found.model, dl.quantise(CIRCUIT * DEGREES, found.model)).model
@@ -175,9 +195,47 @@ def test_keras_normalises_unlike_channels_and_unpadding_keeps_their_ranges():
     assert_parity(dl.check_parity(dl.make_plan(new, 32), core=None))
 
 
+@pytest.mark.usefixtures("few_windows")
+@pytest.mark.parametrize(
+    ("name", "units"), [("keras_layer_norm.tflite", 1), ("magnitudes.onnx", DEGREES)]
+)
+def test_a_norm_with_gains_and_features_joined_to_unlike_channels(name, units):
+    found = dl.convert(FIELD / name, npy(CIRCUIT * units))
+    assert found.agreement >= 0.97 and found.comparison.error < 0.05
+    assert_parity(dl.check_parity(dl.make_plan(found.model, 32), core=None, quick=True))
+
+
+def test_small_channels_inside_a_network_get_gains():
+    random, sizes = np.random.default_rng(0), np.array([[1], [0.1], [0.02], [1]])
+    first = "Conv", [0, random.normal(size=(4, 3, 3)) * sizes[..., None], np.arange(4.0)]
+    norm = "InstanceNormalization", [1, np.ones(4), np.zeros(4)]
+    assert dl.convert(onnx_file(first, norm, shape=(1, 3, 21)), NOISE).comparison.error < 0.06
+    weights = random.normal(size=(4, 3)) * sizes, random.normal(0, 0.3, (4, 4)) * sizes / sizes.T
+    options = {"hidden_size": 4, "activations": ["Relu"], "results": 2}
+    steps = "Transpose", [0], {"perm": [2, 0, 1]}
+    rnn, head = ("RNN", [1, *(w[None] for w in weights)], options), ("MatMul", [2, 1 / sizes])
+    assert dl.convert(onnx_file(steps, rnn, head, shape=(1, 3, 21)), NOISE).comparison.error < 0.03
+
+
+def test_the_roundings_of_weights_cancel_on_a_smooth_signal():
+    random = np.random.default_rng(0)
+    weights, met = random.normal(size=(8, 20)), random.normal(size=(500, 20)).cumsum(axis=1)
+    found = (in_bytes(Matrix(weights, np.zeros(8)), 1, each) for each in (None, met))
+    plain, cancelled = (np.std(met @ (m.weights * m.scales[:, None] - weights).T) for m in found)
+    assert cancelled < plain / 2
+
+
+def test_a_flat_model_of_features_is_not_calibrated_on_sound():
+    soundfile.write(file := io.BytesIO(), np.sin(np.arange(1600) / 9), 16000, format="WAV")
+    net = onnx_file(("MatMul", [0, np.ones((64, 2))]), shape=(1, 64))
+    with pytest.raises(dl.Refused, match=r"raw sound.*features"):
+        dl.convert(net, file.getvalue(), frame_size=8)
+
+
+@pytest.mark.usefixtures("few_windows")
 def test_a_closing_argmax_becomes_the_top_class():
     model = dl.convert(FIELD / "argmax.onnx", npy(CIRCUIT[EARLY])).model
-    rows = dl.run(dl.make_plan(model, 8), dl.quantise(CIRCUIT, model))
+    rows = rows_of(model, CIRCUIT, 8)
     (expected,) = in_onnxruntime(FIELD / "argmax.onnx", CIRCUIT, 8)
     assert np.mean(model.deciding.top(rows) == expected.ravel()) > 0.98
 
@@ -205,6 +263,7 @@ def test_several_outputs_of_an_int8_file_follow_each_other():
 
 
 @pytest.mark.parametrize(("name", "units"), [("degrees", DEGREES), ("two_heads_gelu", 1)])
+@pytest.mark.usefixtures("few_windows")
 def test_the_header_turns_real_values_into_bytes_and_back(name, units):
     values = np.ascontiguousarray(CIRCUIT[:1500] * units, np.float32)
     model = dl.convert(FIELD / f"{name}.onnx", npy(values)).model
@@ -215,7 +274,11 @@ def test_the_header_turns_real_values_into_bytes_and_back(name, units):
     int top(const int8_t *output) { return model_top(output); }
     """
     c = toolchain.host_library({"model.h": generate(plan)["model.h"], "model.c": glue})
-    c.value.restype, frames, rows = ctypes.c_float, np.zeros_like(signal), dl.run(plan, signal)
+    c.value.restype, frames, rows = (
+        ctypes.c_float,
+        np.zeros_like(signal),
+        rows_of(model, values, 64),
+    )
     for sample, frame in zip(values, frames, strict=True):
         c.frame(sample.ctypes, frame.ctypes)
     assert np.array_equal(frames, signal)
@@ -232,6 +295,7 @@ def test_awkward_networks_follow_the_original(name):
 
 
 @pytest.mark.parametrize(("name", "channels"), [("open_time.onnx", 3), ("keras_open.tflite", 6)])
+@pytest.mark.usefixtures("few_windows")
 def test_an_open_time_axis_needs_a_window(name, channels):
     with pytest.raises(dl.Refused) as why:
         dl.convert(FIELD / name, recording := npy(CIRCUIT[:2000, :channels]))
@@ -239,6 +303,7 @@ def test_an_open_time_axis_needs_a_window(name, channels):
     assert dl.convert(FIELD / name, recording, window=40).model.window == 40
 
 
+@pytest.mark.usefixtures("few_windows")
 def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
     found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
     assert found.comparison.error < 0.02 and "agree" not in repr(found)
@@ -255,6 +320,7 @@ def test_a_rare_event_is_still_found():
     assert [each.share for each in kept] == [1, 1]
 
 
+@pytest.mark.usefixtures("few_windows")
 def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
     header, *rows = WORKOUT.read_text().splitlines()
 

@@ -1,9 +1,11 @@
 """Every ONNX operator that converts, with random attributes, against onnxruntime."""
 
+import functools
 import io
 
 import numpy as np
 import pytest
+from shortcuts import shortcuts  # noqa: F401
 from support import HAS_TFLM
 
 import deltalab as dl
@@ -15,6 +17,7 @@ onnx = pytest.importorskip("onnx")
 from deltalab.rewrite import litert  # noqa: E402
 from deltalab.rewrite.onnx_file import NODES, OnnxFile  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 h = onnx.helper
 VALUES = np.random.default_rng(0).normal(0, 1, (240, 4)).astype(np.float32)
 np.save(_file := io.BytesIO(), VALUES)
@@ -46,8 +49,10 @@ def onnx_file(*nodes, outputs=None, opset=20, shape=("N", 4, 12)):
     return model.SerializeToString()
 
 
-def cases(random):
+@functools.cache
+def cases(seed):
     """For each operator, nodes that follow [1, 4, 12] as node 0 and its sigmoid as node 1."""
+    random = np.random.default_rng(seed)
 
     def pick(*options):
         return options[random.integers(len(options))]
@@ -137,9 +142,8 @@ def cases(random):
 def test_each_operator_follows_onnxruntime(kind, pytestconfig):
     windows, converted = VALUES[:96].reshape(8, 12, 4), []
     inputs = np.ascontiguousarray(windows.swapaxes(1, 2)[:, None])
-    for seed in range(pytestconfig.getoption("seeds") // 5):
-        nodes = cases(np.random.default_rng(seed))[kind]
-        content = onnx_file(("Sigmoid", [0]), *nodes)
+    drawn = (cases(seed)[kind] for seed in range(pytestconfig.getoption("seeds") // 5))
+    for content, nodes in {onnx_file(("Sigmoid", [0]), *each): each for each in drawn}.items():
         original = OnnxFile(content, None, None)
         try:
             graph = original.translate(original.shape, 2, windows, inputs)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+from shortcuts import shortcuts  # noqa: F401
 
 import deltalab as dl
 from deltalab import builder as b
@@ -18,6 +19,7 @@ from deltalab.formats import flatfile
 from deltalab.model.metadata import Metadata
 from deltalab.recordings.reader import open_recording, recording_of
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 MODEL = b.build([b.conv(4, 3)], window=12, frame=3)
 SINGLE = b.build([b.conv(4, 3)], window=12, frame=1)
 VALUES = np.random.default_rng(0).normal(0, 0.8, (30, 3)).round(3)
@@ -145,14 +147,14 @@ def test_refusals_name_the_cause(text, columns, words, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_mutated_files_open_or_are_refused(tmp_path):
+def test_mutated_files_open_or_are_refused():
     random, outcomes = np.random.default_rng(0), set()
     for text in [text for text in AS_SAVED.values() if isinstance(text, str)] * 12:
         damaged = np.frombuffer(text.encode(), np.uint8).copy()
         places = random.integers(random.choice([30, len(damaged)]), size=3)
         damaged[places] = random.choice(list(b'",;\n\r\t\0#e-.9 \xff'), 3)
         try:
-            outcomes.add(read(tmp_path, damaged.tobytes()).shape[1])
+            outcomes.add(dl.read_recording(damaged.tobytes(), MODEL).shape[1])
         except dl.Refused as why:
             outcomes.add(str(why).count("\n"))
     assert outcomes == {3, 0}
@@ -283,10 +285,8 @@ def motion(seconds):
 
 
 def log(header, clock, values):
-    rows = (
-        ",".join([f"{at}", *map("{:.5f}".format, row)])
-        for at, row in zip(clock, values, strict=True)
-    )
+    form = "%s" + ",%.5f" * values.shape[1]
+    rows = (form % (at, *row) for at, row in zip(clock, values.tolist(), strict=True))
     return "\n".join([header, *rows]).encode()
 
 
@@ -295,9 +295,11 @@ MOTION = dl.quantise(motion(SECONDS), WATCH)
 
 
 def assert_is_the_motion(text, steps=1, **options):
-    signal = open_recording(text, WATCH, **options).signal(WATCH)
+    recording = open_recording(text, WATCH, **options)
+    signal = recording.signal(WATCH)
     assert type(signal) is np.ndarray and abs(len(signal) - 400) <= 2
     assert np.abs(signal[5:395].astype(int) - MOTION[5:395]).max() <= steps
+    return recording
 
 
 def time_of_day(seconds):
@@ -325,8 +327,8 @@ CLOCKS = {
 def test_the_clock_gives_the_rate(clock, rate):
     seconds = np.arange(8 * rate) / rate
     text = log(f"{clock},{AXES}", map(CLOCKS[clock], seconds), motion(seconds))
-    assert open_recording(text, WATCH).clock.rate == pytest.approx(rate, rel=0.005)
-    assert_is_the_motion(text, steps=0 if rate == 50 else 2)
+    recording = assert_is_the_motion(text, steps=0 if rate == 50 else 2)
+    assert recording.clock.rate == pytest.approx(rate, rel=0.005)
 
 
 def test_a_serial_monitors_stamps_and_edge_impulses_interval_give_the_rate():
@@ -388,11 +390,16 @@ def test_the_rate_of_a_model_that_does_not_say():
 def test_no_window_spans_a_gap(name, step, jump, tmp_path, capsys):
     clock = step * np.arange(400) + jump * np.digitize(range(400), [150, 170])
     (tmp_path / "r.csv").write_bytes(log(f"{name},{AXES}", clock, motion(SECONDS)))
-    signal, plan = dl.read_recording(tmp_path / "r.csv", WATCH), dl.make_plan(WATCH, 20)
+    small = b.build([b.conv(2, 3), b.global_mean()], window=128)
+    small.save(tmp_path / "m.tflite")
+    signal, plan = dl.read_recording(tmp_path / "r.csv", WATCH), dl.make_plan(small, 20)
     first, last = dl.run(plan, MOTION[:150]), dl.run(plan, MOTION[170:])
     assert np.array_equal(dl.run(plan, signal.copy()), np.concatenate([first, last]))
     assert np.array_equal(dl.run(plan, signal[100:]), last)
-    assert main(["run", "watch_valid", str(tmp_path / "r.csv"), "--stride", "20"]) == 0
+    assert (
+        main(["run", *(str(tmp_path / name) for name in ("m.tflite", "r.csv")), "--stride", "20"])
+        == 0
+    )
     said = capsys.readouterr()
     assert [row.split(",")[1] for row in said.out.split()[1:5]] == ["0", "20", "170", "190"]
     assert "at sample 150, 170" in said.err

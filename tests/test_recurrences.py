@@ -2,11 +2,13 @@
 
 import io
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 from random_models import WildDraft
+from shortcuts import few_windows, shortcuts  # noqa: F401
 from support import COMPILERS, assert_parity, needs_tflm
 
 import deltalab as dl
@@ -21,6 +23,7 @@ from deltalab.measurement.measure import measure_plan
 from deltalab.model.recurrence import sigmoid, tanh
 from deltalab.verify.signals import varied_signal
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 FOLDER = Path(__file__).with_name("float_models") / "recurrent"
 
 
@@ -53,8 +56,12 @@ def test_every_cell_is_exact_on_every_core(core, compiler):
     assert_parity(dl.check_parity(plan, compiler=compiler))
 
 
-@pytest.mark.parametrize("kind", GATES)
-def test_sums_that_saturate_are_exact(kind):
+def side_by_side(draft, ends):
+    """One model with an output for each, so that one build serves all."""
+    return dl.load(flatfile.write(replace(draft.graph(0), outputs=tuple(ends))), time_axis=1)
+
+
+def test_sums_that_saturate_are_exact():
     class Loud(WildDraft):
         def weights(self, source, shape, *more, **options):
             weights, bias = super().weights(source, shape, *more, **options)
@@ -62,23 +69,19 @@ def test_sums_that_saturate_are_exact(kind):
             return [weights, bias]
 
     draft = Loud(1)
-    output = b.recurrent(kind, 6)(draft, draft.tensor((1, 60, 1, 2), draft.fresh()))
-    model = dl.load(flatfile.write(draft.graph(output)), time_axis=1)
+    x = draft.tensor((1, 60, 1, 2), draft.fresh())
+    model = side_by_side(draft, [b.recurrent(kind, 6)(draft, x) for kind in GATES])
     assert_parity(dl.check_parity(dl.make_plan(model, 20)))
 
 
-@pytest.mark.parametrize(("bits", "clip"), [(15, 0), (14, 10), (12, 1.5), (9, 0), (3, 10)])
-@pytest.mark.parametrize("units", [6, 5])
-def test_a_fused_lstm_is_exact_for_any_scale_and_clip_of_its_cell(units, bits, clip):
-    graph = flatfile.read(wild([b.lstm(units)], window=40).origin.content)
-    scale = np.array([2.0**-bits], np.float32)
-    tensors = [replace(t, scales=scale) if t.type == "int16" else t for t in graph.tensors]
-    operators = [
-        replace(op, options=op.options | {"CellClip": clip}) if "CellClip" in op.options else op
-        for op in graph.operators
-    ]
-    model = dl.load(flatfile.write(replace(graph, tensors=tensors, operators=operators)), 1)
-    assert_parity(dl.check_parity(dl.make_plan(model, 10), quick=True))
+def test_a_fused_lstm_is_exact_for_any_scale_and_clip_of_its_cell():
+    draft, ends = WildDraft(0), []
+    x = draft.tensor((1, 40, 1, 3), draft.fresh())
+    for units, (bits, clip) in product([6, 5], [(15, 0), (14, 10), (12, 1.5), (9, 0), (3, 10)]):
+        ends.append(b.lstm(units)(draft, x))
+        lstm = draft.operators[-2]
+        lstm.options["CellClip"], draft.tensors[lstm.inputs[19]].scales[:] = clip, 2.0**-bits
+    assert_parity(dl.check_parity(dl.make_plan(side_by_side(draft, ends), 10), quick=True))
 
 
 def test_flash_does_not_grow_with_the_window():
@@ -160,6 +163,7 @@ def onnx():
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("[!o]*")), ids=lambda path: path.stem)
+@pytest.mark.usefixtures("few_windows")
 def test_what_pytorch_and_keras_export(path, onnx):
     found = dl.convert(path, WORKOUT)
     recurrences = sum(layer.op.recurrent_state for layer in found.model.layers)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from random_models import random_model
+from shortcuts import shortcuts  # noqa: F401
 from support import assert_parity, load_from_corpus
 
 import deltalab as dl
@@ -20,6 +21,7 @@ from deltalab.plan.explain import layer_rows
 from deltalab.rewrite.unpadding import without_padding
 from deltalab.verify.signals import varied_signal
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 CONVERTED = Path(__file__).with_name("models") / "converted"
 HEAD = [b.global_mean(), b.dense(3)]
 
@@ -132,9 +134,11 @@ def test_labels_by_number_by_class_or_by_matching():
     )
     signal, lower = dl.workout(model), np.char.lower(names)
     numbers = np.repeat(range(7), 750)
-    ways = [(names, None), (numbers, None), (lower, lower[::750].tolist()), (lower, None)]
+    ways = [(names, None), (numbers, None), (np.char.mod("%.3f", numbers), None)]
+    ways += [(lower, lower[::750].tolist()), (lower, None)]
     found = [dl.unpad(model, signal, *way).comparison for way in ways]
-    assert len({each.accuracy for each in found}) == 1 and "flatter" in found[-1].about_labels
+    assert len({each.accuracy for each in found}) == 1
+    assert ["flatter" in each.about_labels for each in found] == [False] * 4 + [True]
     swapped = np.where(names == "PEN", "ABD", np.where(names == "ABD", "rest", names))
     own = dl.unpad(model, signal, swapped).comparison
     assert "no class for 'rest'" in own.about_labels and max(own.accuracy) < 5 / 7

@@ -186,16 +186,14 @@ def open_recording(
     return recording_of(sheet, model.frame_size, said, columns, labels, framed, loudest)
 
 
-def check_takes_sound(graph: Graph, sheet: Sheet, own: Quantisation | None = None) -> None:
+def check_takes_sound(graph: Graph, sheet: Sheet, own: Quantisation) -> None:
     """Its first layer reads single samples, or it takes a long input in the range of sound."""
     layers = (op for op in graph.operators if op.kind.endswith(("2D", "CONNECTED")))
     shape = next((graph.tensors[op.inputs[0]].shape[1:] for op in layers), ()) or (1,)
     by_sample = shape[-1] == 1 and max(shape) == math.prod(shape)
-    size, in_range = (
-        math.prod(graph.tensors[graph.inputs[0]].shape),
-        not own or not 0.01 < own.scale < 8,
-    )
-    if (own and abs(own.zero_point) >= 64) or not (by_sample or (size >= LONG_INPUT and in_range)):
+    size = math.prod(graph.tensors[graph.inputs[0]].shape)
+    is_long_sound = size >= LONG_INPUT and not 0.01 < own.scale < 8  # as far as 1, or 16 bits
+    if abs(own.zero_point) >= 64 or not (by_sample or is_long_sound):
         raise Refused(
             f"{sheet.name!r} is raw sound, and nothing shows that this model's {size} values are: "
             "if they are features, run its front end and give what that computes. If they are "

@@ -1,5 +1,6 @@
 """What every kind of recording file becomes: named columns, read a block of rows at a time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +15,13 @@ Block = tuple[np.ndarray, Sequence[int]]  # values as [rows, columns], and each 
 
 def listed(texts: Sequence[str]) -> str:
     return ", ".join(texts if len(texts) <= 16 else [*texts[:16], "..."])
+
+
+def number_in(cell: str) -> float:
+    try:
+        return math.nan if "_" in cell else float(cell)  # Python would read 1_0 as 10
+    except ValueError:
+        return math.nan
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import math
 import re
 import warnings
 from collections import Counter
@@ -15,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.recordings.sheet import BLOCK_CELLS, Block, Sheet
+from deltalab.recordings.sheet import BLOCK_CELLS, Block, Sheet, number_in
 
 HEAD_ROWS = 500
 Rows = dict[int, list[str]]  # cells, by the line that they start on
@@ -90,7 +89,7 @@ class TextSheet(Sheet):
             cells = [cell.removeprefix(self.keys[column]) for cell in cells]
         if self.decimal == ",":  # a cell with the other mark is no number
             cells = [cell.replace(".", "?").replace(",", ".") for cell in cells]
-        return list(map(_number, cells))
+        return list(map(number_in, cells))
 
     def texts(self, column: int) -> list[str]:
         samples = self._samples(self._body(), self.first_line)
@@ -128,13 +127,6 @@ def _seconds(cells: Iterable[tuple[int, str]]) -> Iterator[float]:
         days, today = days + (date != today), date
         hour = int(hours) if half == "0" else int(hours) % 12 + (12 if half.upper() == "PM" else 0)
         yield ((days * 24 + hour) * 60 + int(minutes)) * 60 + float(f"{seconds}.{fraction}")
-
-
-def _number(cell: str) -> float:
-    try:
-        return math.nan if "_" in cell else float(cell)  # Python would read 1_0 as 10
-    except ValueError:
-        return math.nan
 
 
 def _lines(opened: Callable[[], BinaryIO], with_lead: bool = False) -> Iterator[str]:

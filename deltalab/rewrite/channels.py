@@ -13,6 +13,7 @@ from deltalab.lower.ends import Ranges
 from deltalab.lower.moves import MOVES
 from deltalab.rewrite import litert
 from deltalab.rewrite.floatgraph import DENSE, FloatGraph, compact
+from deltalab.rewrite.litert import Seen
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
 MOST_GAIN = 32  # of an inner channel beside the largest, for other data may wake a quiet one
@@ -22,60 +23,53 @@ _POWERS = {"RELU": 1, "LEAKY_RELU": 1, "ABS": 1, "SQUARE": 2, "SQRT": 0.5, "RSQR
 
 def with_input_ranges(graph: Graph, windows: np.ndarray) -> tuple[Graph, Ranges] | None:
     """The graph for an input of real * gains + offsets, if its channels are unlike."""
-    low, high = (f(windows, axis=(0, 1)).astype(float) for f in (np.min, np.max))
-    return _filling(graph, graph.inputs[0], low, high, (low + high) / 2, 0)
+    joined = [at for op in graph.operators if op.kind == "CONCATENATION" for at in op.inputs]
+    signals = [at for at in (*graph.inputs, *joined) if graph.tensors[at].data is None]
+    return _filling(graph, graph.inputs[0], litert.survey(graph, signals, windows))
 
 
 def evened(graph: Graph, windows: np.ndarray) -> Graph:
     """The same function, in which layers' channels fill their range if that takes no operator."""
     reads = Counter(at for op in graph.operators for at in op.inputs)
-    after = {
-        op.inputs[op.kind == "WHILE"]: op.outputs[0]
-        for op in graph.operators
-        if op.kind in ("RESHAPE", "RELU", "WHILE")
-    }
+    kept = (op for op in graph.operators if op.kind in ("RESHAPE", "RELU", "WHILE"))
+    after = {op.inputs[op.kind == "WHILE"]: op.outputs[0] for op in kept}
 
     def rectified(at: int) -> int:
         """The tensor whose range counts."""
-        if reads[at] == 1 and at in after and len({_depth(graph, n) for n in (at, after[at])}) == 1:
-            return rectified(after[at])
-        return at
+        depths = {graph.tensors[each].shape[-1:] for each in (at, after.get(at, at))}
+        return rectified(after[at]) if at in after and reads[at] == len(depths) == 1 else at
 
-    layers = [op for op in graph.operators if op.kind in DENSE and reads[op.inputs[1]] == 1]
-    ends = {op.outputs[0]: rectified(op.outputs[0]) for op in layers}
+    def work(graph: Graph) -> int:
+        return sum(op.kind != "RESHAPE" for op in graph.operators)
+
+    ends = {
+        op.outputs[0]: rectified(op.outputs[0])
+        for op in graph.operators
+        if op.kind in DENSE and reads[op.inputs[1]] == 1 and op.options.get(FUSED, 0) <= 1
+    }
     if not ends or any(len(tensor.scales) for tensor in graph.tensors):  # those are to be kept
         return graph
     seen = litert.survey(graph, ends.values(), windows)
-    for op in (op for op in layers if op.options.get(FUSED, 0) <= 1):
-        low, high, _ = seen[ends[op.outputs[0]]]
-        centres = (low + high) / 2 * (low.min() < 0)
-        found = _filling(graph, op.outputs[0], low, high, centres, 1 / MOST_GAIN)
-        graph = found[0] if found and _work(found[0]) <= _work(graph) else graph
+    for start, end in ends.items():
+        found = _filling(graph, start, {start: seen[end]})
+        graph = found[0] if found and work(found[0]) <= work(graph) else graph
     return graph
 
 
-def _depth(graph: Graph, tensor: int) -> tuple[int, ...]:
-    return graph.tensors[tensor].shape[-1:]
-
-
-def _work(graph: Graph) -> int:
-    return sum(op.kind != "RESHAPE" for op in graph.operators)
-
-
-def _filling(
-    graph: Graph, start: int, low: np.ndarray, high: np.ndarray, centres: np.ndarray, least: float
-) -> tuple[Graph, Ranges] | None:
-    """The graph in which each channel of `start` reaches 1 from its centre, if they are unlike."""
+def _filling(graph: Graph, start: int, seen: dict[int, Seen]) -> tuple[Graph, Ranges] | None:
+    """The graph in which all channels of `start` reach equally far, if they are unlike."""
+    low, high, is_inner = *np.array(seen[start][:2], float), start not in graph.inputs
     if UNLIKE * (high - low).min() >= max(high.max(), 0) - min(low.min(), 0):
         return None
 
     def about(centres: np.ndarray) -> tuple[_Carrier, Ranges]:
         reach = np.maximum(np.maximum(high - centres, centres - low), np.abs(centres) / 2**12)
-        reach = np.where(high > low, reach.clip(least * reach.max()), np.abs([low, high]).max())
-        gains = (1 / reach).astype(np.float32)
-        offsets = (-centres * gains).astype(np.float32)
-        return _Carrier(graph, start, gains, offsets), (gains, offsets)
+        reach = np.where(high > low, reach, np.abs([low, high]).max())
+        gains = np.minimum(reach.max() / reach, MOST_GAIN) if is_inner else 1 / reach
+        ranges = (gains := gains.astype(np.float32)), (-centres * gains).astype(np.float32)
+        return _Carrier(graph, start, *ranges, seen), ranges
 
+    centres = 0 * low if is_inner and low.min() >= 0 else (low + high) / 2  # a ReLU keeps its 0
     carrier, ranges = about(centres)
     if carrier.unwanted.any():  # padding, say, needs the model's own zero
         carrier, ranges = about(centres + carrier.unwanted / ranges[0])
@@ -99,10 +93,13 @@ class _Change(NamedTuple):
 class _Carrier(FloatGraph):
     """Carries a change of one tensor's channels through the graph, to weights that can undo it."""
 
-    def __init__(self, graph: Graph, start: int, gains: np.ndarray, shifts: np.ndarray) -> None:
+    def __init__(
+        self, graph: Graph, start: int, gains: np.ndarray, shifts: np.ndarray, seen: dict[int, Seen]
+    ) -> None:
         super().__init__(graph)
+        self.seen = seen
         self.changed: dict[int, _Change] = {}
-        self._undone: dict[tuple[str, int], int] = {}
+        self._made: dict[tuple[str, int], int] = {}
         self.unwanted = np.zeros(len(gains))  # the first shifts that had to be taken off
         self._set(start, gains, shifts, np.arange(len(gains)))
         for op in graph.operators:
@@ -121,10 +118,10 @@ class _Carrier(FloatGraph):
         none = (np.broadcast_to(each, self.shape(x)) for each in (1.0, 0.0, -1))
         return self.changed.get(x) or _Change(*none)
 
-    def _undo(self, kind: str, x: int, values: np.ndarray) -> int:
-        if (kind, x) not in self._undone:
-            self._undone[kind, x] = self.combine(kind, x, self.constant(compact(values)))
-        return self._undone[kind, x]
+    def _by(self, kind: str, x: int, values: np.ndarray) -> int:
+        if (kind, x) not in self._made:
+            self._made[kind, x] = self.combine(kind, x, self.constant(compact(values)))
+        return self._made[kind, x]
 
     def _unshifted(self, x: int) -> int:
         gains, shifts, channels = self._of(x)
@@ -133,12 +130,19 @@ class _Carrier(FloatGraph):
             self.unwanted[channels[direct]] = shifts[direct]
         if np.abs(shifts).max(initial=0) <= 1e-3 * direct.any():  # far below a step
             return x
-        self._set(x := self._undo("ADD", x, -shifts), gains, 0.0, channels)
+        self._set(x := self._by("ADD", x, -shifts), gains, 0.0, channels)
         return x
 
     def _restored(self, x: int) -> int:
         gains = self._of(x := self._unshifted(x)).gains
-        return x if np.allclose(gains, 1) else self._undo("MUL", x, 1 / gains)
+        return x if np.allclose(gains, 1) else self._by("MUL", x, 1 / gains)
+
+    def _beside_the_input(self, x: int) -> int:
+        """What is joined to the input's channels must be of their size."""
+        if x in self.seen and x not in self.changed:
+            gain = 1 / (np.abs(self.seen[x].range).max() or 1)
+            self._set(x := self._by("MUL", x, np.array([gain])), gain, 0.0)
+        return x
 
     def _carried(self, op: Operator) -> Operator | None:
         """The operator on changed tensors, or None if it needs the old values."""
@@ -167,6 +171,7 @@ class _Carrier(FloatGraph):
     def _moved(self, op: Operator) -> Operator | None:
         if op.kind in ("PADV2", "SELECT_V2"):
             return None
+        op = replace(op, inputs=tuple(map(self._beside_the_input, op.inputs)))
 
         def moved(field: int) -> list[np.ndarray]:
             operands = [

@@ -14,14 +14,27 @@ from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.ends import last_steps
 from deltalab.lower.layout import time_in
 from deltalab.model.graph import Model
+from deltalab.model.metadata import SOUND, Metadata
+from deltalab.model.window import stretches_of, windows_of
+from deltalab.recordings.clock import common_rate
 from deltalab.recordings.columns import OtherChannels
-from deltalab.recordings.reader import Columns, check_takes_sound, open_sheet, quantise
-from deltalab.rewrite.calibration import alike, windows_in
+from deltalab.recordings.names import signals_of
+from deltalab.recordings.reader import (
+    Columns,
+    Recording,
+    check_takes_sound,
+    open_sheet,
+    quantise,
+    recording_of,
+)
+from deltalab.recordings.sheet import Sheet
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes
 
+ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
+MOST = 4000  # windows to compare on
 LEAST_AGREEMENT = 0.9
-FEW_TIES = 0.985  # with less agreement, it may be the output's scale that is too coarse
+FEW_TIES = 0.02  # of the windows: with more, the output's scale costs a point of agreement
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +102,7 @@ def convert(
     for shape, axis, _ in (time_in(original.outline, each, frame_size) for each in axes):
         frame = math.prod(shape) // shape[axis]
         try:
-            opened, said = alike(sheets, frame, said, columns, labels, framed)
+            opened, said = _alike(sheets, frame, said, columns, labels, framed)
             break
         except OtherChannels as why:
             refusals.append(why)
@@ -104,29 +117,33 @@ def convert(
     taken = f"The input, {list(original.shape)}, is taken as {shape[axis]} samples of {frame}"
     notes = [*original.notes, f"{taken}{along}.", *map(repr, opened)]
 
-    seen, unseen, truth, overlap = windows_in(opened, shape[axis])
+    seen, unseen, truth, overlap = _windows_in(opened, shape[axis])
     moved = unseen.reshape(-1, shape[axis], *shape[:axis], *shape[axis + 1 :])
     inputs = np.moveaxis(moved, 1, axis + 1).reshape(-1, *original.shape)
     expected = original.run(inputs)
     if not all(np.isfinite(each).all() for each in expected):
         raise Refused("The original's outputs overflow on the recording: check its units.")
     graph = replace(original.translate(shape, axis, unseen, inputs), metadata=said)
-    for sheet in sheets:
-        if sheet.is_sound and (framed or len(original.shape) < 3):
-            check_takes_sound(graph, sheet)
 
-    def compared(found: Attempt) -> Comparison:
-        least = found.model.output.real(np.array(-128)) if "top" in found.form else -np.inf
-        held = [np.maximum(expected[0], least), *expected[1:]]
-        return compare_outputs(found.model, held, found.run(unseen), truth, classes, overlap)
+    closing = last_steps(graph)[0]
+    last = closing.kind if closing else ""
+
+    def compared(found: Attempt, rows: np.ndarray) -> Comparison:
+        """Scores that are far too low to matter count as the lowest that a byte holds."""
+        is_cut = "top" in found.form or last == "LOG_SOFTMAX"
+        least = found.model.output.real(np.array(-128)) if is_cut else -np.inf
+        old = [np.maximum(expected[0], least), *expected[1:]]
+        return compare_outputs(found.model, old, rows, truth, classes, overlap)
 
     found = best_attempt(graph, seen)
-    comparison, first = compared(found), found.model.outputs[0]
-    closing = last_steps(graph)[0]
-    are_logits = first.kind == "scores" and not (closing and closing.kind.endswith("SOFTMAX"))
-    if are_logits and first.size == first.shape[-1] and comparison.agreement < FEW_TIES:
+    if sheets[0].is_sound and (framed or len(original.shape) < 3):
+        check_takes_sound(graph, sheets[0], found.model.input)
+    comparison, first = compared(found, rows := found.run(unseen)), found.model.outputs[0]
+    are_logits = first.kind == "scores" and not last.endswith("SOFTMAX")
+    ties = np.mean(np.ptp(np.sort(first.of(rows))[:, -2:], axis=1) == 0)
+    if are_logits and first.size == first.shape[-1] and ties > FEW_TIES:
         finer = Attempt(found.floats, found.ranges, seen, found.form | {"top"})
-        if (closer := compared(finer)).agreement >= comparison.agreement + 0.005:
+        if (closer := compared(finer, finer.run(unseen))).agreement > comparison.agreement:
             found, comparison = finer, closer
             notes.append(
                 f"To part near ties, scores below {found.model.output.real(np.array(-128)):.3g} "
@@ -141,3 +158,66 @@ def convert(
     if model.input.gains:
         notes.append("Each channel has a range of its own, so the file's input is float.")
     return Conversion(model, comparison, len(seen), tuple(notes), original.side_files)
+
+
+def _alike(
+    sheets: Sequence[Sheet],
+    frame: int,
+    said: Metadata,
+    columns: Columns,
+    labels: str | int | None,
+    framed: bool,
+) -> tuple[list[Recording], Metadata]:
+    """Recordings in one order of channels, one set of units and one rate, and what those are.
+
+    What the model does not say, the first recording that does say it decides.
+    """
+
+    def opened() -> list[Recording]:
+        return [recording_of(sheet, frame, said, columns, labels, framed) for sheet in sheets]
+
+    named = next((sheet for sheet in sheets if sheet.has_names), None)
+    if named and not said.channels:
+        chosen = recording_of(named, frame, said, columns, labels, framed).channels
+        names = tuple(map(signals_of(named.names).__getitem__, chosen))
+        if all(names) and len({*names}) == len(names):
+            units = tuple(map(named.unit, chosen))
+            said = replace(said, channels=names, units=units if any(units) else ())
+    if sheets[0].is_sound and framed:
+        said = replace(said, units=(SOUND,))
+    found = opened()
+    rates = [(r.sheet.name, r.clock.rate / r.rows_per_sample) for r in found if r.clock.rate]
+    if rates and not said.sample_rate:
+        said = replace(said, sample_rate=common_rate(rates))
+        found = opened()
+    return found, said
+
+
+def _windows_in(
+    recordings: list[Recording], window: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, float]:
+    """Windows to calibrate on, others to compare on, their labels, and how many hold a sample.
+
+    The first hold every sample, since an event may be rare. None spans a gap.
+    """
+    signals = [(each.values(), each.labels()) for each in recordings]
+    long = [each for each in signals if len(each[0]) >= window] or signals[:1]
+    parts = [
+        (values[part], labels, part.start)
+        for values, labels in long
+        for part in stretches_of(values, window)
+    ]
+    count = sum(len(values) - window + 1 for values, _, _ in parts)
+    hop = max(2, min(window, -(-count // ENOUGH)))
+    apart = hop * -(-count // (hop * MOST))
+    seen, unseen, truth = [], [], []
+    for values, labels, start in parts:
+        every = windows_of(np.asarray(values), window, 1)
+        seen += [every[:-1:hop], every[-1:]]
+        unseen.append(every[hop // 2 : -1 : apart])
+        if labels is not None:
+            truth.append(labels[start + hop // 2 + window // 2 :: apart][: len(unseen[-1])])
+    if not sum(map(len, unseen)):
+        raise Refused("The recording holds hardly more than a window, too little to calibrate on.")
+    labels = np.concatenate(truth) if truth else None
+    return np.concatenate(seen), np.concatenate(unseen), labels, window / apart

@@ -50,19 +50,6 @@ def with_window(sizes: Sequence[int], window: int | None) -> tuple[tuple[int, ..
     return limits.check_shape(shape), unknown[0] if unknown else None
 
 
-def time_first(graph: Graph, shape: tuple[int, ...], axis: int) -> Graph:
-    """The graph behind an input of [1, window, channels], which needs no option to load."""
-    out, own = FloatGraph(graph), graph.tensors[graph.inputs[0]].shape
-    start = out.tensor((1, shape[axis], math.prod(shape) // shape[axis]))
-    if out.shape(start) == own and math.prod(shape[:axis]) == 1:
-        return graph
-    order = (axis, *(other for other in range(len(shape)) if other != axis))
-    x = out.stored(Value(start, shape, order), range(len(shape)))
-    out.alias(x, graph.inputs[0])
-    out.operators += graph.operators
-    return out.pruned(start, graph.outputs)
-
-
 def compact(values: np.ndarray, tolerance: float = 0) -> np.ndarray:
     """A constant with a length of 1 along each axis on which it hardly varies."""
     for axis in range(values.ndim):
@@ -83,8 +70,9 @@ class FloatGraph(Editor):
             self._reshaped[key] = super().reshape(x, shape)
         return self._reshaped[key]
 
-    def stored(self, x: Value | np.ndarray, order: Sequence[int]) -> int:
-        """A tensor with the axes of x in that order. Axes that x lacks come first, as in NumPy."""
+    def stored(self, x: Value | np.ndarray, order: Sequence[int] | None = None) -> int:
+        """A tensor with the axes of x in that order, or as they lie. Missing ones come first."""
+        order = getattr(x, "order", ()) if order is None else order
         shape = (1,) * (len(order) - len(x.shape)) + x.shape
         if isinstance(x, np.ndarray):
             return self.constant(x.reshape(shape).transpose(order))
@@ -96,27 +84,24 @@ class FloatGraph(Editor):
             tensor = self.apply("TRANSPOSE", [tensor, turn], [1, *(shape[axis] for axis in want)])
         return self.reshape(tensor, [shape[axis] for axis in order])
 
-    def as_it_lies(self, x: Value) -> int:
-        return self.stored(x, x.order)
-
-    def like_value(self, x: Value, tensor: int) -> Value:
+    def lying_like(self, x: Value, tensor: int) -> Value:
         """A tensor whose axes lie as those of x do."""
         shape = tuple(self.shape(tensor)[x.order.index(axis)] for axis in range(len(x.shape)))
         return Value(tensor, shape, x.order)
 
     def on(self, kind: str, x: Value, **options: Any) -> Value:
-        return self.like_value(x, self.apply(kind, [self.as_it_lies(x)], **options))
+        return self.lying_like(x, self.apply(kind, [self.stored(x)], **options))
 
     def taken(self, x: Value, axis: int, indices: Sequence[int]) -> Value:
         if list(indices) == list(range(x.shape[axis])):
             return x
-        return self.like_value(x, self.take(self.as_it_lies(x), x.order.index(axis), indices))
+        return self.lying_like(x, self.take(self.stored(x), x.order.index(axis), indices))
 
     def padded(self, x: Value, amounts: np.ndarray, fill: float = 0) -> Value:
         if not amounts.any():
             return x
         how: tuple[Any, ...] = ("PADV2", self.constant([fill])) if fill else ()
-        return self.like_value(x, self.pad(self.as_it_lies(x), amounts[list(x.order)], *how))
+        return self.lying_like(x, self.pad(self.stored(x), amounts[list(x.order)], *how))
 
     def reduced(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Keeps the axes, with a length of 1."""

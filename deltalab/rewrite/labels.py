@@ -1,22 +1,15 @@
 """Which of a model's classes each of a recording's labels stands for."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from deltalab.errors import Refused, Setting
 from deltalab.model.graph import Model
-from deltalab.recordings.sheet import listed
+from deltalab.recordings.sheet import listed, number_in
 
 Classes = Sequence[str] | None
 MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
-
-
-class Truth(NamedTuple):
-    numbers: np.ndarray  # for each label, the class that should win
-    about: str  # how names were matched to classes, if that was a guess
-    names: tuple[str, ...] = ()  # of the classes, if all are known
 
 
 def checked_classes(model: Model, classes: Classes) -> tuple[str, ...]:
@@ -31,10 +24,10 @@ def checked_classes(model: Model, classes: Classes) -> tuple[str, ...]:
 
 def truth_of(
     model: Model, labels: np.ndarray, decided: np.ndarray, classes: Classes = None
-) -> Truth:
-    """Labels are the names of the model's classes, or their numbers.
+) -> tuple[np.ndarray, str, tuple[str, ...]]:
+    """For each label the class that should win, how that was found, and the classes' names.
 
-    Failing both, each name is matched to a class of its own, by what was `decided` beside it.
+    Labels are those names, or numbers. Failing both, each gets a class by what was `decided`.
     """
     output, known = model.deciding, checked_classes(model, classes)
     if output.size > 1 and (output.kind == "values" or max(output.shape) < output.size):
@@ -48,11 +41,10 @@ def truth_of(
     if not others or (not classes and any(n in known and not n.isdecimal() for n in names)):
         own = np.array([known.index(name) if name in known else count for name in names])
         about = others and f"The model has no class for {others}, so those count as wrong."
-        return Truth(own[which], about, known)
-    numbers = {text: n for n in range(count) for text in (f"{n}", f"{n}.0")}
-    if {*names} <= {*numbers}:
-        own = np.array([numbers[name] for name in names])
-        return Truth(own[which], "Labels count from 0.", known)
+        return own[which], about, known
+    numbers = [*map(number_in, names)]
+    if {*numbers} <= {*range(count)}:
+        return np.array(numbers, int)[which], "Labels count from 0.", known
     if classes:
         raise Refused(f"The classes must hold all of the recording's labels: {shown}.")
     if len(names) > count + MOST_UNKNOWN:
@@ -70,12 +62,11 @@ def truth_of(
     matched = together[range(count), outputs] if len(names) == count else np.zeros(1)
     if matched.all() and matched.sum() > 0.7 * len(labels):
         known = known or tuple(found[np.argsort(outputs)].tolist())
-    return Truth(
-        outputs[which],
+    about = (
         f"Labels were matched to classes by the model's own decisions ({', '.join(pairs)}), which "
-        "may flatter it: name the classes in order to be sure.",
-        known,
+        "may flatter it: name the classes in order to be sure."
     )
+    return outputs[which], about, known
 
 
 def _matched(together: np.ndarray) -> np.ndarray:

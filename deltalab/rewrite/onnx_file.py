@@ -1,7 +1,6 @@
 """An ONNX file becomes a float .tflite graph that takes [1, window, channels]."""
 
 import functools
-import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
 from deltalab.model.metadata import Metadata
 from deltalab.rewrite import litert, onnx_nodes
-from deltalab.rewrite.floatgraph import FloatGraph, Value, time_first, with_window
+from deltalab.rewrite.floatgraph import FloatGraph, Value, with_window
 from deltalab.rewrite.onnx_nodes import Attributes, Node, Unsupported
 from deltalab.rewrite.onnx_recurrent import RECURRENT, roll_up
 
@@ -169,10 +168,10 @@ class OnnxFile:
         self, shape: tuple[int, ...], axis: int, windows: np.ndarray, inputs: np.ndarray
     ) -> Graph:
         """For `windows` of [samples, channels], which the file itself takes as `inputs`."""
-        out, regrouped = FloatGraph(), shape != self.shape
-        axis = 1 if regrouped else axis  # its values then lie in their own order
+        out = FloatGraph()
+        start = out.tensor((1, *windows.shape[1:]))
+        axis = axis if shape == self.shape else 1  # regrouped values lie in their own order
         order = (0, axis, *(other for other in range(1, len(self.shape)) if other != axis))
-        start = out.tensor((1, self.shape[axis], math.prod(self.shape) // self.shape[axis]))
         logits = [self._before(name, _SQUASHING) for name in self.outputs]
         checked = list(dict.fromkeys([*logits, *self.outputs]))
         values = self._translated(out, Value(start, self.shape, order), inputs[:1], checked)
@@ -180,8 +179,7 @@ class OnnxFile:
         some = slice(None, None, -(-len(inputs) // CHECKED))
         expected = _run(self.proto, self.input, inputs[some], checked)
         self._check(out.pruned(start, [*ends.values()]), windows[some], expected)
-        graph = out.pruned(start, [ends[name] for name in self.outputs])
-        return time_first(graph, shape, 0) if regrouped else graph
+        return out.pruned(start, [ends[name] for name in self.outputs])
 
     def _translated(
         self, out: FloatGraph, start: Value, sample: np.ndarray, kept: list[str]

@@ -6,21 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.formats import flatfile
 from deltalab.formats.editor import RESHAPES, Editor
 from deltalab.formats.flatfile import VALID, Graph
-from deltalab.lower.ends import core_of
-from deltalab.lower.quirks import with_signed_ends
 from deltalab.lower.tables import TABLES
-from deltalab.lower.walk import Walk
-from deltalab.model.graph import Origin
-
-
-def static_graph(origin: Origin) -> Graph:
-    graph = core_of(flatfile.read(origin.content))[0]
-    walk = Walk(with_signed_ends(graph), origin.input_shape, origin.time_axis)
-    walk.run()
-    return with_fixed_shapes(graph, walk.shapes, walk.integers)
 
 
 def with_fixed_shapes(
@@ -43,7 +31,7 @@ def _without_batches(graph: Graph) -> Graph:
         inputs, target = [new.get(at, at) for at in op.inputs], op.outputs[0]
         shapes, block = [out.shape(at) for at in op.outputs], blocks.get(op.inputs[0])
         if op.kind in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
-            sizes, amounts = (np.asarray(graph.tensors[at].data) for at in op.inputs[1:])
+            sizes, amounts = map(out.data, op.inputs[1:])
             amounts = np.pad(amounts, [(1, len(shapes[0]) - 1 - len(amounts)), (0, 0)])
         if op.kind == "SPACE_TO_BATCH_ND" and shapes[0][0] == sizes.prod():
             new[target], blocks[target] = out.pad(inputs[0], amounts), sizes.tolist()
@@ -54,25 +42,20 @@ def _without_batches(graph: Graph) -> Graph:
             continue
         if block:
             dilates = op.kind.endswith("CONV_2D") and op.options["Padding"] == VALID
-            if not (dilates or op.kind in (*RESHAPES, *TABLES, "GELU")) or shapes[0][
-                0
-            ] != math.prod(block):
+            keeps_places = dilates or op.kind in (*RESHAPES, *TABLES, "GELU")
+            if not keeps_places or shapes[0][0] != math.prod(block):
                 raise Refused(
                     f"{op.kind} follows SPACE_TO_BATCH_ND: export the model with a batch size of 1."
                 )
             factors = _factors(block, out.shape(op.inputs[0]) if dilates else shapes[0])
             shapes, blocks[target] = [(1, *np.multiply(shapes[0][1:], factors).tolist())], block
             if dilates:
-                dilations = {
-                    f"Dilation{a}Factor": n for a, n in zip("HW", factors[:2], strict=True)
-                }
+                dilations = {"DilationHFactor": factors[0], "DilationWFactor": factors[1]}
                 op = replace(op, options=op.options | dilations)
-        made = (
-            [out.reshape(inputs[0], shapes[0])]
-            if op.kind in RESHAPES
-            else out.copy(op, inputs, *shapes)
-        )
-        new.update(zip(op.outputs, made, strict=True))
+        if op.kind in RESHAPES:
+            new[target] = out.reshape(inputs[0], shapes[0])
+        else:
+            new.update(zip(op.outputs, out.copy(op, inputs, *shapes), strict=True))
     return out.pruned(graph.inputs[0], [new.get(at, at) for at in graph.outputs])
 
 

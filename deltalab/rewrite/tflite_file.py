@@ -1,6 +1,7 @@
 """A float or hybrid .tflite file becomes a float graph that takes [1, window, channels]."""
 
 import contextlib
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from deltalab.formats.unpacking import unpack
 from deltalab.lower.ends import ARG_MAX_NOTE, core_of
 from deltalab.lower.screening import FLOAT_ONLY, REQUANTISE, is_int8, screen_operators
 from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import FloatGraph, time_first, with_window
+from deltalab.rewrite.floatgraph import FloatGraph, Value, with_window
 from deltalab.rewrite.static import with_fixed_shapes
 
 
@@ -68,7 +69,20 @@ class TfliteFile:
         shapes = {at: limits.check_shape(each.shape) for at, each in values.items()}
         constants = {at: each for at, each in values.items() if at not in varying}
         graph = _in_plain_steps(with_fixed_shapes(graph, shapes, constants))
-        return time_first(graph, shape, axis)
+        return _time_first(graph, shape, axis)
+
+
+def _time_first(graph: Graph, shape: tuple[int, ...], axis: int) -> Graph:
+    """The graph behind an input of [1, window, channels], which needs no option to load."""
+    out, own = FloatGraph(graph), graph.tensors[graph.inputs[0]].shape
+    start = out.tensor((1, shape[axis], math.prod(shape) // shape[axis]))
+    if out.shape(start) == own and math.prod(shape[:axis]) == 1:
+        return graph
+    order = (axis, *(other for other in range(len(shape)) if other != axis))
+    x = out.stored(Value(start, shape, order), range(len(shape)))
+    out.alias(x, graph.inputs[0])
+    out.operators += graph.operators
+    return out.pruned(start, graph.outputs)
 
 
 def _in_float(graph: Graph) -> Graph:

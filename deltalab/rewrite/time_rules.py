@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deltalab.formats.editor import Editor
+from deltalab.formats.editor import REDUCERS, Editor
 from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
+from deltalab.lower.damage import INTEGERS
 from deltalab.lower.lowering import BINARY
 from deltalab.lower.moves import MOVES
 from deltalab.lower.sliding import SLIDING, slides_of
 from deltalab.lower.tables import FLOAT_TABLES, TABLES
 
 Shape = tuple[int, ...]
+_OF_ONE_VALUE = (*TABLES, *FLOAT_TABLES, "DEQUANTIZE", "LOOKUP")
 
 
 class Time(NamedTuple):
@@ -62,9 +64,7 @@ class Site:
 
     def __init__(self, graph: Graph, op: Operator, times: dict[int, Time]) -> None:
         self.op, self.times = op, [times.get(at) for at in op.inputs]
-        self.inputs: list[Tensor] = [
-            graph.tensors[at] if at >= 0 else Tensor((), "none") for at in op.inputs
-        ]
+        self.inputs = [graph.tensors[at] if at >= 0 else Tensor((), "none") for at in op.inputs]
         self.shapes = [graph.tensors[at].shape for at in op.outputs]
         self.first = next(at for at, time in enumerate(self.times) if time)
         self.shape, self.time = self.inputs[self.first].shape, times[op.inputs[self.first]]
@@ -133,19 +133,15 @@ def _binary(site: Site) -> Rule | None:
 
 def _move(site: Site) -> Rule | None:
     """A move along other axes, which leaves every column where it is."""
-    operands = [
-        time.labels(x.shape)
-        if time
-        else x.data
-        if x.type.startswith("int") and x.type != "int8"
-        else np.full(x.shape, -1)
-        for x, time in zip(site.inputs, site.times, strict=True)
-    ]
-    moved = MOVES[site.op.kind](site.op.options, *operands)
-    times = [
-        _time_of(np.asarray(x), site.time.columns)
-        for x in (moved if isinstance(moved, list) else [moved])
-    ]
+
+    def operand(x: Tensor, time: Time | None) -> np.ndarray | None:
+        if time:
+            return time.labels(x.shape)
+        return x.data if x.type in INTEGERS else np.full(x.shape, -1)
+
+    moved = MOVES[site.op.kind](site.op.options, *map(operand, site.inputs, site.times))
+    parts = moved if isinstance(moved, list) else [moved]
+    times = [_time_of(np.asarray(x), site.time.columns) for x in parts]
     return site.unchanged([time for time in times if time]) if all(times) else None
 
 
@@ -187,9 +183,8 @@ def _gather(site: Site) -> Rule | None:
 
 def _slice(site: Site) -> Rule | None:
     places = np.arange(math.prod(site.shape)).reshape(site.shape)
-    taken = MOVES[site.op.kind](
-        site.op.options, places, *map(site.data, range(1, len(site.inputs)))
-    )
+    settings = map(site.data, range(1, len(site.inputs)))
+    taken = MOVES[site.op.kind](site.op.options, places, *settings)
     if (axis := site.axis) is None or (np.diff(taken.ravel()) < 0).any():
         return None
     kept = [np.unique(each).tolist() for each in np.unravel_index(taken.ravel(), site.shape)]
@@ -197,10 +192,8 @@ def _slice(site: Site) -> Rule | None:
     time, step = Time(math.prod(map(len, ranges[:axis])), len(ranges[axis])), ranges[axis].step
 
     def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
-        along = range(0, out.shape(inputs[0])[axis], step)
-        return [
-            out.reshape(out.crop(inputs[0], dict(enumerate(ranges)) | {axis: along}), shapes[0])
-        ]
+        along = {axis: range(0, out.shape(inputs[0])[axis], step)}
+        return [out.reshape(out.crop(inputs[0], dict(enumerate(ranges)) | along), shapes[0])]
 
     return Rule([time], write, -ranges[axis].start, step)
 
@@ -230,13 +223,11 @@ def _slide(site: Site) -> Rule | None:
 
 
 _RULES: dict[str, Callable[[Site], Rule | None]] = {
-    **dict.fromkeys(
-        [*TABLES, *FLOAT_TABLES, "DEQUANTIZE", "LOOKUP"], lambda s: s.unchanged([s.time])
-    ),
+    **dict.fromkeys(_OF_ONE_VALUE, lambda site: site.unchanged([site.time])),
     **dict.fromkeys(BINARY, _binary),
     **dict.fromkeys(SLIDING, _slide),
     **dict.fromkeys(["FULLY_CONNECTED", "SOFTMAX", "LOG_SOFTMAX"], _on_rows),
-    **dict.fromkeys(["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"], _reduce),
+    **dict.fromkeys(REDUCERS, _reduce),
     **dict.fromkeys(["TRANSPOSE", "SPLIT", "SPLIT_V", "PACK", "UNPACK", "REVERSE_V2"], _move),
     **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _pad),
     **dict.fromkeys(["STRIDED_SLICE", "SLICE"], _slice),

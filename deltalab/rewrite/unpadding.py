@@ -14,8 +14,10 @@ from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph
 from deltalab.lower.ends import core_of, whole_of
 from deltalab.lower.importer import UNPADDED, load
+from deltalab.lower.quirks import with_signed_ends
+from deltalab.lower.walk import Walk
 from deltalab.model.graph import Model
-from deltalab.rewrite.static import static_graph
+from deltalab.rewrite.static import with_fixed_shapes
 from deltalab.rewrite.time_rules import Rule, Time, rule_for
 
 
@@ -28,7 +30,11 @@ class Widened(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def without_padding(model: Model) -> Widened | None:
     """Another function, in a .tflite file of its own; or None if no padding can be removed."""
-    origin, graph = model.origin, static_graph(model.origin)
+    origin, whole = model.origin, flatfile.read(model.origin.content)
+    core, ranges = core_of(whole)
+    walk = Walk(with_signed_ends(core), origin.input_shape, origin.time_axis)
+    walk.run()
+    graph = with_fixed_shapes(core, walk.shapes, walk.integers)
     start, outer = graph.inputs[0], math.prod(origin.input_shape[: origin.time_axis])
     times = {start: Time(outer, model.window)}
     if model.window == 1 or times[start].axis_in(graph.tensors[start].shape) is None:
@@ -42,14 +48,12 @@ def without_padding(model: Model) -> Widened | None:
     if not padded:
         return None
     before, after = -needs[start].start, needs[start].stop - model.window
-    whole = flatfile.read(origin.content)
-    new = whole_of(_written(graph, rules, times, needs), core_of(whole)[1])
+    new = whole_of(_written(graph, rules, times, needs), ranges)
     said = replace(whole.metadata, original_macs=model.macs)
     new = replace(new, description=UNPADDED.format(before, after), metadata=said)
     layout = {"frame_size": model.frame_size} if outer == 1 else {"time_axis": origin.time_axis}
-    return Widened(
-        load(flatfile.write(new), name=f"{model.name}_unpadded", **layout), before, after
-    )
+    name = f"{model.name}_unpadded"
+    return Widened(load(flatfile.write(new), name=name, **layout), before, after)
 
 
 def _hull(*ranges: range) -> range:
