@@ -24,13 +24,14 @@ from deltalab.emulate import toolchain
 from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
+from deltalab.formats.editor import Editor
 from deltalab.formats.loop import Matrix
 from deltalab.model.window import run_layers, windows_of
 from deltalab.rewrite.weights import in_bytes
 
 pytest.importorskip("ai_edge_litert")
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.usefixtures("shortcuts")
+pytestmark = pytest.mark.usefixtures("shortcuts", "few_windows")
 FOLDER = Path(__file__).with_name("float_models")
 FIELD = FOLDER / "field"
 
@@ -45,7 +46,6 @@ NOISE = npy(np.random.default_rng(0).normal(0, 1, (600, 3)))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.onnx")), ids=lambda path: path.stem)
-@pytest.mark.usefixtures("few_windows")
 def test_what_pytorch_exports(path):
     # The untrained resnet has a class of ten near ties, for which it is rightly refused.
     found = dl.convert(path, WORKOUT, accept_loss="resnet" in path.stem)
@@ -56,7 +56,8 @@ def test_what_pytorch_exports(path):
     assert_parity(dl.check_parity(dl.make_plan(found.model, 16), core=None))
 
 
-def test_a_trained_model_agrees_and_costs_what_it_does_from_keras():
+def test_a_trained_model_agrees_and_costs_what_it_does_from_keras(monkeypatch):
+    monkeypatch.undo()  # all as a user has it
     found = dl.convert(FOLDER / "pooled_script.onnx", WORKOUT)
     assert found.agreement >= 0.98 and not found.comparison.cautions
     assert found.comparison.decisions > 500 and not found.model.metadata.loss
@@ -65,14 +66,12 @@ def test_a_trained_model_agrees_and_costs_what_it_does_from_keras():
 
 
 @pytest.mark.parametrize("kind", ["float", "hybrid"])
-@pytest.mark.usefixtures("few_windows")
 def test_tflite_files(kind):
     found = dl.convert((FOLDER / f"flatten_dense__b1_{kind}.tflite").read_bytes(), NOISE)
     assert found.agreement > 0.95 and found.comparison.error < 0.05
     assert_parity(dl.check_parity(dl.make_plan(found.model, 5), core=None))
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_a_recurrence_whose_first_state_is_always_zero():
     found = dl.convert(FOLDER / "gru_unroll__bN_float.tflite", NOISE)
     assert found.agreement > 0.95 and found.comparison.error < 0.1
@@ -114,7 +113,6 @@ def test_refusals(monkeypatch):
         dl.convert(script, WORKOUT)
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_the_command_overwrites_no_input_and_leaves_nothing_behind(tmp_path, capsys):
     for path in FOLDER.glob("resnet_dynamo.*"):
         shutil.copy(path, tmp_path)
@@ -127,6 +125,14 @@ def test_the_command_overwrites_no_input_and_leaves_nothing_behind(tmp_path, cap
     assert main([*words, str(tmp_path / "new.tflite")]) == 0
     assert "another model" in capsys.readouterr().out
     assert dl.load(tmp_path / "new.tflite").window == 128
+
+
+def test_keras_upsamples_with_an_operator_that_tflm_lacks():
+    out = Editor()
+    x = out.apply("TILE", [out.tensor((1, 9, 1, 3)), out.integers([1, 1, 2, 1])], (1, 9, 2, 3))
+    found = dl.convert(flatfile.write(out.pruned(0, [out.reshape(x, (1, 18, 3))])), NOISE)
+    assert found.comparison.error < 0.03
+    assert_parity(dl.check_parity(dl.make_plan(found.model, 3), core=None))
 
 
 def test_an_output_without_axes():
@@ -187,7 +193,6 @@ def test_trained_networks_keep_their_decisions_on_other_data(name, units):
     assert_parity(dl.check_parity(dl.make_plan(model, 32), core=None))
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_keras_normalises_unlike_channels_and_unpadding_keeps_their_ranges():
     found = dl.convert(FIELD / "keras_degrees.tflite", npy(CIRCUIT * DEGREES))
     new = dl.unpad(found.model, dl.quantise(CIRCUIT * DEGREES, found.model)).model
@@ -195,7 +200,6 @@ def test_keras_normalises_unlike_channels_and_unpadding_keeps_their_ranges():
     assert_parity(dl.check_parity(dl.make_plan(new, 32), core=None))
 
 
-@pytest.mark.usefixtures("few_windows")
 @pytest.mark.parametrize(
     ("name", "units"), [("keras_layer_norm.tflite", 1), ("magnitudes.onnx", DEGREES)]
 )
@@ -211,7 +215,7 @@ def test_small_channels_inside_a_network_get_gains():
     norm = "InstanceNormalization", [1, np.ones(4), np.zeros(4)]
     assert dl.convert(onnx_file(first, norm, shape=(1, 3, 21)), NOISE).comparison.error < 0.06
     weights = random.normal(size=(4, 3)) * sizes, random.normal(0, 0.3, (4, 4)) * sizes / sizes.T
-    options = {"hidden_size": 4, "activations": ["Relu"], "results": 2}
+    options = {"hidden_size": 4, "activations": ["Relu"]}
     steps = "Transpose", [0], {"perm": [2, 0, 1]}
     rnn, head = ("RNN", [1, *(w[None] for w in weights)], options), ("MatMul", [2, 1 / sizes])
     assert dl.convert(onnx_file(steps, rnn, head, shape=(1, 3, 21)), NOISE).comparison.error < 0.03
@@ -232,7 +236,6 @@ def test_a_flat_model_of_features_is_not_calibrated_on_sound():
         dl.convert(net, file.getvalue(), frame_size=8)
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_a_closing_argmax_becomes_the_top_class():
     model = dl.convert(FIELD / "argmax.onnx", npy(CIRCUIT[EARLY])).model
     rows = rows_of(model, CIRCUIT, 8)
@@ -263,7 +266,6 @@ def test_several_outputs_of_an_int8_file_follow_each_other():
 
 
 @pytest.mark.parametrize(("name", "units"), [("degrees", DEGREES), ("two_heads_gelu", 1)])
-@pytest.mark.usefixtures("few_windows")
 def test_the_header_turns_real_values_into_bytes_and_back(name, units):
     values = np.ascontiguousarray(CIRCUIT[:1500] * units, np.float32)
     model = dl.convert(FIELD / f"{name}.onnx", npy(values)).model
@@ -295,7 +297,6 @@ def test_awkward_networks_follow_the_original(name):
 
 
 @pytest.mark.parametrize(("name", "channels"), [("open_time.onnx", 3), ("keras_open.tflite", 6)])
-@pytest.mark.usefixtures("few_windows")
 def test_an_open_time_axis_needs_a_window(name, channels):
     with pytest.raises(dl.Refused) as why:
         dl.convert(FIELD / name, recording := npy(CIRCUIT[:2000, :channels]))
@@ -303,7 +304,6 @@ def test_an_open_time_axis_needs_a_window(name, channels):
     assert dl.convert(FIELD / name, recording, window=40).model.window == 40
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
     found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
     assert found.comparison.error < 0.02 and "agree" not in repr(found)
@@ -320,7 +320,6 @@ def test_a_rare_event_is_still_found():
     assert [each.share for each in kept] == [1, 1]
 
 
-@pytest.mark.usefixtures("few_windows")
 def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
     header, *rows = WORKOUT.read_text().splitlines()
 

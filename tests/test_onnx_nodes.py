@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 from shortcuts import shortcuts  # noqa: F401
-from support import HAS_TFLM
+from support import HAS_TFLM, assert_parity, needs_tflm
 
 import deltalab as dl
 from deltalab.engines.tflm import run_tflm
@@ -164,6 +164,18 @@ def test_each_operator_follows_onnxruntime(kind, pytestconfig):
             signal = windows_of(dl.quantise(VALUES, found.model, allow_clipping=True), 12, 40)
             rows = run_layers(found.model, signal)[-1].reshape(len(signal), -1)
             assert np.array_equal(run_tflm(found.model, signal).outputs, rows)
+
+
+@needs_tflm
+def test_tflm_runs_what_has_many_axes_as_in_an_adaptive_pool():
+    nodes = [
+        ("Reshape", [0, [1, 4, 1, 1, 3, 4]]),
+        ("Where", [np.arange(4) < 3, 1, 0.0]),
+        ("Gather", [2, [0, 1, 2]], {"axis": 5}),
+        ("ReduceSum", [3, [5]]),
+    ]
+    model = dl.convert(onnx_file(*nodes), NOISE).model
+    assert_parity(dl.check_parity(dl.make_plan(model, 6), core=None))
 
 
 @pytest.mark.parametrize(

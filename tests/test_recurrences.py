@@ -107,10 +107,16 @@ def test_only_the_loop_that_deltalab_writes_is_taken():
         return replace(graph, operators=kinds)
 
     rescaled = [replace(t, scales=2 * t.scales) if t.type == "int16" else t for t in body.tensors]
+    strided = [
+        replace(op, options=op.options | {"StrideW": 2}) if op.kind == "CONV_2D" else op
+        for op in body.operators
+    ]
     for bodies in (
         (changed(condition, "LESS", "LESS_EQUAL"), body),
         (condition, changed(body, "LOGISTIC", "TANH")),
         (condition, replace(body, tensors=rescaled)),
+        (condition, replace(body, operators=strided)),
+        (condition, replace(body, outputs=body.outputs[::-1])),
     ):
         operators = [*graph.operators[:at], replace(op, bodies=bodies), *graph.operators[at + 1 :]]
         with pytest.raises(dl.Refused, match="no int8 recurrence"):

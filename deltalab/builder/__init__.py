@@ -166,9 +166,8 @@ def activation(name: str) -> Step:
 
     def step(draft: Draft, x: int) -> int:
         if (kind := name.upper()) not in TABLES:
-            raise Refused(
-                f"There is no activation {name!r}: choose from {', '.join(TABLES).lower()}."
-            )
+            known = ", ".join(TABLES).lower()
+            raise Refused(f"There is no activation {name!r}: choose from {known}.")
         quantised = _RANGES.get(kind, draft.quantised(x) if kind == "RELU6" else draft.fresh())
         if kind == "LEAKY_RELU":
             return draft.apply(kind, [x], None, quantised, Alpha=0.2)

@@ -4,7 +4,10 @@ tflite-micro has no GRU, but it runs the parts of one in int16. The matrices are
 because its CMSIS-NN build takes an int32 bias beside int16 only there. The hidden state is int8.
 """
 
+import functools
 import math
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,7 +19,6 @@ from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
 
 # Each kind of step, and its gates: input, forget, cell, output; or update, reset, candidate.
 GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
-_KINDS = "ADD CONCATENATION CONV_2D GATHER LESS LOGISTIC MUL QUANTIZE SLICE SUB TANH".split()  # noqa: SIM905
 SUM_SCALE, FRACTION_SCALE = 2.0**-10, 2.0**-15
 
 
@@ -150,34 +152,47 @@ def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
     return Operator("WHILE", *ends, {}, "WhileOptions", bodies)
 
 
+@functools.lru_cache(maxsize=64)
+def _in_full(table: str | None, *options: tuple[str, Any]) -> dict[str, Any]:
+    """Options as reading gives them, with every default."""
+    op = Operator("ADD", (0,), (0,), dict(options), table)
+    content = flatfile.write(Graph([Tensor((), "int8")], [op], (0,), (0,)))
+    return flatfile.read(content).operators[0].options
+
+
+def _spelled(tensors: Sequence[Tensor], op: Operator) -> Iterator[Any]:
+    """All that a file holds of an operator, but for the numbers of its tensors."""
+
+    def tensor(t: Tensor) -> tuple[Any, ...]:
+        data = None if t.data is None else t.data.tobytes()
+        return t.shape, t.signature, t.type, t.quantisation, t.channel_axis, t.variable, data
+
+    yield op.kind, op.options_table
+    yield _in_full(op.options_table, *op.options.items())
+    yield [tensor(tensors[at]) for at in op.inputs + op.outputs]
+    for body in op.bodies:
+        yield body.inputs, body.outputs, [tensor(body.tensors[at]) for at in body.inputs]
+        yield [(step.inputs, step.outputs) for step in body.operators]
+        for step in body.operators:
+            yield from _spelled(body.tensors, step)
+
+
 def cell_of(graph: Graph, op: Operator) -> Cell | None:
     """The cell for which `loop` writes this very operator, if there is one."""
-
-    def alone(tensors: list[Tensor], op: Operator) -> Graph:
-        ends = [tensors[at] for at in op.inputs + op.outputs]
-        op = replace(op, inputs=(0, 1, 2, 3, 4), outputs=(5, 6, 7, 8, 9))
-        return Graph(ends, [op], (1,), (5,))
-
-    def written(graph: Graph) -> bytes:  # reading puts every option in the schema's order
-        return flatfile.write(flatfile.read(flatfile.write(graph)))
-
     if len(op.inputs) != 5 or len(op.outputs) != 5 or len(op.bodies) != 2:
         return None
     body, matrices = op.bodies[1], []
-    steps = [each for own in op.bodies for each in own.operators]
-    if not all(each.kind in _KINDS and not each.bodies for each in steps):
-        return None
     for conv in (each for each in body.operators if each.kind == "CONV_2D"):
         weights, bias = (body.tensors[at] for at in conv.inputs[1:])
         rows = np.asarray(weights.data).reshape(weights.shape[0], -1)
         matrices.append(Matrix(rows, np.asarray(bias.data), weights.scales))
-    tensors, found = list(graph.tensors), written(alone(list(graph.tensors), op))
+    tensors = list(graph.tensors)
     hidden, memory = (np.ravel(np.asarray(tensors[at].data)) for at in op.inputs[3:])
     in_float = tensors[op.outputs[0]].type == "float32"
     for kind, gates in GATES.items():
         if matrices and {len(each.weights) for each in matrices} == {gates * len(hidden)}:
             cell = Cell(kind, matrices[-1], hidden, memory, None if in_float else matrices[0])
             own = loop(tensors, cell, op.inputs[1], op.outputs[0])
-            if written(alone(tensors, own)) == found:
+            if all(map(operator.eq, _spelled(tensors, own), _spelled(tensors, op))):
                 return cell
     return None

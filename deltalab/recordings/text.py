@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import functools
 import io
 import re
 import warnings
@@ -31,6 +32,9 @@ _LEAD = re.compile(
 _TIME_OF_DAY = re.compile(
     r"(.*?)(?:(\d\d?):(?=\d\d:)|(?=\d\d:\d\d\.))(\d\d):(\d\d)(?:[.,:](\d+))? ?([AP]M)?", re.I
 )
+_NUMBERS = {  # by their decimal mark
+    mark: re.compile(rf"[-+]?(\d+(\.|[{mark}]\d+)?|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"
+}
 _KEY = re.compile(r"([^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
 # Excel's plain CSV writes the signs in °/s, m/s² and µs as single bytes.
 codecs.register_error("latin", lambda e: (chr(e.object[e.start]), e.start + 1))  # type: ignore
@@ -163,23 +167,21 @@ def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[tupl
         ) from None
 
 
-def _is_number(cell: str, decimal: str) -> bool:
-    return bool(
-        re.fullmatch(rf"[-+]?(\d+(\.|[{decimal}]\d+)?|[{decimal}]\d+)([eE][-+]?\d+)?", cell)
-    )
-
-
 def _key(cell: str) -> str:
-    return _KEY.findall(cell)[0]
+    return _KEY.findall(cell)[0] if ":" in cell or "=" in cell else ""
 
 
 def _dialect(head: list[str]) -> tuple[str, str]:
     """The one that finds the most numbers and the least else."""
 
+    @functools.cache
+    def cells_by(separator: str) -> list[str]:
+        rows = [cells for line in sample for _, cells in _rows([line[:4096]], separator)]
+        return [cell.removeprefix(_key(cell)).strip() for row in rows for cell in row if cell]
+
     def fit(dialect: tuple[str, str]) -> int:
-        rows = [cells for line in sample for _, cells in _rows([line[:4096]], dialect[0])]
-        cells = [cell.removeprefix(_key(cell)).strip() for row in rows for cell in row if cell]
-        numbers = sum(_is_number(cell, dialect[1]) for cell in cells)
+        cells = cells_by(dialect[0])
+        numbers = sum(map(bool, map(_NUMBERS[dialect[1]].fullmatch, cells)))
         return 3 * numbers - 2 * len(cells) if numbers else -(2**40)
 
     with_digits = [line for line in head if re.search(r"\d", line)]
@@ -200,7 +202,8 @@ def text_sheet(opened: Callable[[], BinaryIO], name: str) -> Sheet:
         line: [cell.removeprefix(key).strip() for key, cell in zip(keys, cells + [""] * len(keys))]  # noqa: B905
         for line, cells in written.items()
     }
-    numbers = {line: [_is_number(cell, decimal) for cell in cells] for line, cells in rows.items()}
+    number = _NUMBERS[decimal].fullmatch
+    numbers = {line: [bool(number(cell)) for cell in cells] for line, cells in rows.items()}
     counts = np.sum([*numbers.values(), [False] * len(keys)], axis=0)
     numeric = np.flatnonzero(2 * counts > counts.max(initial=0)).tolist()
     if not numeric:
@@ -251,7 +254,7 @@ def _is_numbered_header(samples: Rows, numeric: list[int], decimal: str) -> bool
     top[0], counted = top[0].lstrip("# "), [str(number) for number in range(len(top))]
     if not others:
         return False
-    if len(top) > 1 and not _is_number(top[0], decimal):  # the first column is an index
+    if len(top) > 1 and not _NUMBERS[decimal].fullmatch(top[0]):  # the first column is an index
         from_the_start = others[0][0] in ("0", "1")
         return top[1:] == counted[:-1] or (from_the_start and all(map(str.isdecimal, top[1:])))
     if top != counted:
@@ -268,7 +271,7 @@ def _is_numbered_header(samples: Rows, numeric: list[int], decimal: str) -> bool
 
 
 def _check_grouping(cells: list[str], separator: str, decimal: str) -> None:
-    marked = [cell for cell in cells if decimal in cell and _is_number(cell, decimal)]
+    marked = [cell for cell in cells if decimal in cell and _NUMBERS[decimal].fullmatch(cell)]
     could_group = all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
     if marked and could_group and (decimal == "," or separator == ";"):
         raise Refused(

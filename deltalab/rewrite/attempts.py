@@ -12,7 +12,6 @@ from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph
 from deltalab.lower.ends import Ranges, last_steps, whole_of
 from deltalab.lower.importer import load
-from deltalab.lower.tables import rounded
 from deltalab.model.ends import Quantisation
 from deltalab.model.window import CHUNK_WORK, run_layers
 from deltalab.recordings.reader import quantise
@@ -59,8 +58,10 @@ class Attempt:
             raise Refused("The model has no int8 form that deltalab can run. ", *why.args) from None
 
     def bytes_of(self, windows: np.ndarray) -> np.ndarray:
-        own = self.model.input
-        return np.clip(rounded(own.steps(windows)) + own.zero_point, -128, 127).astype(np.int8)
+        signal = quantise(
+            windows.reshape(-1, self.model.frame_size), self.model, allow_clipping=True
+        )
+        return signal.reshape(windows.shape)
 
     def takes(self, windows: np.ndarray) -> bool:
         """Whether a recording of them would be read, with no channels lost in a level or two."""
@@ -84,10 +85,8 @@ class Attempt:
         tensors = [start, *(op.outputs[0] for op in self.integers.operators if op.name)]
         old = litert.values_of(self.floats, tensors, _ranged(some, self.ranges))
         new = litert.values_of(whole_of(self.integers), tensors, self.bytes_of(some))
-        ends = (start, *self.floats.outputs)
-        errors = {
-            at: _error(old[at], new[at], self.integers.tensors[at], at in ends) for at in tensors
-        }
+        ends, own = (start, *self.floats.outputs), self.integers.tensors
+        errors = {at: _error(old[at], new[at], own[at], at in ends) for at in tensors}
         growth = {"the input": errors[start]}
         for op in self.integers.operators:
             before = max(errors.get(at, 0) for at in op.inputs)
@@ -105,9 +104,7 @@ class Attempt:
             last = ", ".join(op.name for op in last_steps(self.floats) if op)
             return f" The error arises in {last}, {_UNLIKE}: give each an output of its own."
         if max(errors.values()) < 0.05:
-            return (
-                " No layer is far off: the original's decisions are too close for a byte to tell."
-            )
+            return " No layer is far off: the original's decisions are too close to keep."
         return f" The error arises in {max(growth, key=growth.__getitem__)}, {_UNLIKE}."
 
 
@@ -116,10 +113,8 @@ def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor, is_an_end:
     depth = math.prod(tensor.shape[-1:])
     own = Quantisation(float(tensor.scale), tensor.zero_point)
     old = old.reshape(-1, depth).clip(own.real(np.array(-128)), own.real(np.array(127)))
-    errors, spreads = (
-        np.mean((own.real(new).reshape(old.shape) - old) ** 2, axis=0),
-        old.var(axis=0),
-    )
+    errors = np.mean((own.real(new).reshape(old.shape) - old) ** 2, axis=0)
+    spreads = old.var(axis=0)
     if not is_an_end:
         spreads = np.maximum(spreads, np.median(spreads))
     return float(np.sqrt(np.minimum(errors, spreads) / np.where(spreads > 0, spreads, 1)).mean())

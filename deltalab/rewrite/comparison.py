@@ -140,11 +140,7 @@ def compare_outputs(
 
 
 def _compare(
-    output: Output,
-    name: str,
-    old: np.ndarray,
-    rows: np.ndarray,
-    names: Sequence[str],
+    output: Output, name: str, old: np.ndarray, rows: np.ndarray, names: Sequence[str]
 ) -> OutputComparison:
     new = output.real(rows).astype(float)
     old = old.reshape(new.shape).astype(float)

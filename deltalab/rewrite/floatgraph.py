@@ -1,7 +1,7 @@
 """A float .tflite graph under construction, from values whose axes may lie in another order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import Cell, loop
 
+MOST_AXES = 4  # that all of tflite-micro's kernels take
 DENSE = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}  # with the axis of outputs
 
 
@@ -70,9 +71,8 @@ class FloatGraph(Editor):
             self._reshaped[key] = super().reshape(x, shape)
         return self._reshaped[key]
 
-    def stored(self, x: Value | np.ndarray, order: Sequence[int] | None = None) -> int:
-        """A tensor with the axes of x in that order, or as they lie. Missing ones come first."""
-        order = getattr(x, "order", ()) if order is None else order
+    def stored(self, x: Value | np.ndarray, order: Sequence[int]) -> int:
+        """A tensor with the axes of x in that order. Axes that x lacks come first, as in NumPy."""
         shape = (1,) * (len(order) - len(x.shape)) + x.shape
         if isinstance(x, np.ndarray):
             return self.constant(x.reshape(shape).transpose(order))
@@ -84,35 +84,34 @@ class FloatGraph(Editor):
             tensor = self.apply("TRANSPOSE", [tensor, turn], [1, *(shape[axis] for axis in want)])
         return self.reshape(tensor, [shape[axis] for axis in order])
 
-    def lying_like(self, x: Value, tensor: int) -> Value:
-        """A tensor whose axes lie as those of x do."""
-        shape = tuple(self.shape(tensor)[x.order.index(axis)] for axis in range(len(x.shape)))
-        return Value(tensor, shape, x.order)
+    def changed(self, x: Value, axes: Sequence[int], write: Callable[..., int]) -> Value:
+        """What `write` makes of a tensor with the values of x, and of where `axes` are in that."""
+        order = x.order
+        if len(order) > MOST_AXES:
+            order = tuple(axis for axis in order if axis in axes or x.shape[axis] > 1)
+        tensor = self.reshape(x.tensor, [x.shape[axis] for axis in order])
+        tensor = write(tensor, *map(order.index, axes))
+        sizes = dict(zip(order, self.shape(tensor), strict=True))
+        return Value(tensor, tuple(sizes.get(axis, 1) for axis in range(len(x.shape))), x.order)
 
     def on(self, kind: str, x: Value, **options: Any) -> Value:
-        return self.lying_like(x, self.apply(kind, [self.stored(x)], **options))
+        return self.changed(x, x.order[-1:], lambda own, _: self.apply(kind, [own], **options))
 
     def taken(self, x: Value, axis: int, indices: Sequence[int]) -> Value:
         if list(indices) == list(range(x.shape[axis])):
             return x
-        return self.lying_like(x, self.take(self.stored(x), x.order.index(axis), indices))
+        return self.changed(x, [axis], lambda own, at: self.take(own, at, indices))
 
     def padded(self, x: Value, amounts: np.ndarray, fill: float = 0) -> Value:
         if not amounts.any():
             return x
         how: tuple[Any, ...] = ("PADV2", self.constant([fill])) if fill else ()
-        return self.lying_like(x, self.pad(self.stored(x), amounts[list(x.order)], *how))
+        return self.changed(x, x.order, lambda own, *_: self.pad(own, amounts[[*x.order]], *how))
 
     def reduced(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Keeps the axes, with a length of 1."""
-        axes, kept = [axis % len(x.shape) for axis in axes], x.order
-        if not x.long(axes):
-            return x
-        if len(kept) > 4:  # more than tflite-micro takes
-            kept = tuple(x.long(x.order))
-        tensor = self.reshape(x.tensor, [x.shape[axis] for axis in kept])
-        shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
-        return Value(self.reduce(kind, tensor, [*map(kept.index, x.long(axes))]), shape, x.order)
+        axes = x.long([axis % len(x.shape) for axis in axes])
+        return self.changed(x, axes, lambda own, *at: self.reduce(kind, own, at)) if axes else x
 
     def binary(self, kind: str, a: Value | np.ndarray, b: Value | np.ndarray) -> Value:
         shape = np.broadcast_shapes(a.shape, b.shape)

@@ -45,9 +45,8 @@ def _run(model: Any, source: str, inputs: np.ndarray, outputs: list[str]) -> lis
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        session = onnxruntime.InferenceSession(
-            proto.SerializeToString(), options, enable_fallback=False
-        )
+        content = proto.SerializeToString()
+        session = onnxruntime.InferenceSession(content, options, enable_fallback=False)
         found = [session.run(None, {source: each}) for each in inputs]
         return [np.stack(each) for each in zip(*found, strict=True)]
     except Exception as error:  # its errors have no common base
@@ -140,9 +139,7 @@ class OnnxFile:
         read = {*self.outputs, *(name for node in kept for name in node.input if name)}
         for node in kept:
             if node.op_type == "LSTM" and read.intersection(node.output[2:]):
-                raise Refused(
-                    "The model reads an LSTM's cell state: read its hidden state instead."
-                )
+                raise Refused("The model reads an LSTM's cell state: read its hidden state.")
             if node.op_type not in NODES or node.domain not in _STANDARD:
                 raise Refused(
                     f"The ONNX operator {node.op_type[:40]!r} cannot be converted: replace that "

@@ -134,11 +134,8 @@ def _write_rnn(graph: Any, steps: Any, backward: bool, operands: list[Any]) -> N
         node.CopyFrom(helper.make_node("Gather", inputs, [output]))
 
     inputs = [x if isinstance(x, str) else constant(at, x) for at, x in enumerate(operands)]
-    options: dict[str, Any] = {
-        "hidden_size": operands[1].shape[1],
-        "activations": [steps[0].op_type],
-    }
-    options["direction"] = "reverse" if backward else "forward"
+    direction, units = "reverse" if backward else "forward", operands[1].shape[1]
+    options = {"hidden_size": units, "activations": [steps[0].op_type], "direction": direction}
     rnn = helper.make_node("RNN", inputs, [name], **options)
     rows = helper.make_node("Gather", [name, constant("only", 0)], [f"{name}_rows"], axis=1)
     times = dict(zip(names[::-1] if backward else names, range(len(names)), strict=True))

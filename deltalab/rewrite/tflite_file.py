@@ -108,7 +108,10 @@ def _widened(tensor: Tensor) -> Tensor:
 
 
 def _in_plain_steps(graph: Graph) -> Graph:
-    """A division becomes a product with a reciprocal, and a sum's ReLU a step of its own."""
+    """A division becomes a product with a reciprocal, and a sum's ReLU a step of its own.
+
+    A TILE, which tflite-micro lacks, becomes a GATHER.
+    """
     out = Editor(graph)
     for op in graph.operators:
         if op.kind == "DIV":
@@ -116,9 +119,14 @@ def _in_plain_steps(graph: Graph) -> Graph:
             data = graph.tensors[b].data
             b = out.combine("DIV", out.constant([1]), b) if data is None else out.constant(1 / data)
             op = replace(op, kind="MUL", inputs=(a, b), options_table="MulOptions")
+        if op.kind == "TILE":
+            x = op.inputs[0]
+            for axis, size in enumerate(out.shape(op.outputs[0])):
+                x = out.take(x, axis, (np.arange(size) % out.shape(x)[axis]).tolist())
+            op = out.standing_in(op, x)
         if op.kind in ("ADD", "MUL") and op.options.get(FUSED) == 1:
-            x = out.copy(replace(op, options={}), op.inputs, out.shape(op.outputs[0]))
-            op = Operator("RELU", tuple(x), op.outputs, name=op.name)
+            (x,) = out.copy(replace(op, options={}), op.inputs, out.shape(op.outputs[0]))
+            op = Operator("RELU", (x,), op.outputs, name=op.name)
         out.operators.append(op)
     return out.edited()
 

@@ -6,19 +6,69 @@ learns the columns that its readers need. Going forward, it is written with just
 
 import functools
 import math
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from deltalab.formats import flatfile
-from deltalab.formats.editor import Editor
-from deltalab.formats.flatfile import Graph
+from deltalab.formats.editor import REDUCERS, Editor
+from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
+from deltalab.lower.damage import INTEGERS
 from deltalab.lower.ends import core_of, whole_of
 from deltalab.lower.importer import UNPADDED, load
+from deltalab.lower.lowering import BINARY
+from deltalab.lower.moves import MOVES
 from deltalab.lower.quirks import with_signed_ends
+from deltalab.lower.sliding import SLIDING, slides_of
+from deltalab.lower.tables import FLOAT_TABLES, TABLES
 from deltalab.lower.walk import Walk
 from deltalab.model.graph import Model
 from deltalab.rewrite.static import with_fixed_shapes
-from deltalab.rewrite.time_rules import Rule, Time, rule_for
+
+Shape = tuple[int, ...]
+_OF_ONE_VALUE = (*TABLES, *FLOAT_TABLES, "DEQUANTIZE", "LOOKUP")
+
+
+class Time(NamedTuple):
+    """In memory, the tensor is [outer, columns, the rest]."""
+
+    outer: int
+    columns: int
+
+    def axis_in(self, shape: Shape) -> int | None:
+        """The axis that holds all of time, and perhaps more."""
+        for axis in range(len(shape)):
+            before, through = math.prod(shape[:axis]), math.prod(shape[: axis + 1])
+            if self.outer % before == 0 and through % (self.outer * self.columns) == 0:
+                return axis
+        return None
+
+    def resized(self, shape: Shape, columns: int) -> Shape:
+        axis = self.axis_in(shape) if columns != self.columns else None
+        return tuple(n * columns // self.columns if a == axis else n for a, n in enumerate(shape))
+
+    def labels(self, shape: Shape) -> np.ndarray:
+        """Each value's column."""
+        inner = math.prod(shape) // (self.outer * self.columns)
+        return np.tile(np.arange(self.columns).repeat(inner), self.outer).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Column i of the outputs reads `span` columns of the inputs from i * stride - before on."""
+
+    times: Sequence[Time]  # of the outputs
+    # Adds the operator, for inputs that hold just the columns read, and outputs of given shapes.
+    write: Callable[[Editor, list[int], list[Shape]], list[int]]
+    before: int = 0
+    stride: int = 1
+    span: int = 1
+
+    def reads(self, columns: range) -> range:
+        first, last = (column * self.stride - self.before for column in (columns[0], columns[-1]))
+        return range(first, last + self.span)
 
 
 class Widened(NamedTuple):
@@ -41,7 +91,7 @@ def without_padding(model: Model) -> Widened | None:
         return None
     rules = []
     for op in graph.operators:
-        rules.append(rule := rule_for(graph, op, times))
+        rules.append(rule := _rule_for(graph, op, times))
         found = zip(op.outputs, rule.times if rule else [], strict=False)
         times.update((at, time) for at, time in found if time.columns > 1)
     needs, padded = _needs(graph, rules, times)
@@ -108,3 +158,181 @@ def _written(
         results = rule.write(out, inputs, shapes) if rule else out.copy(op, inputs, *shapes)
         new.update(zip(op.outputs, results, strict=True))
     return out.pruned(new[start], [cropped(at, None, range(1)) for at in graph.outputs])
+
+
+class Site:
+    """An operator, of whose inputs some carry time."""
+
+    def __init__(self, graph: Graph, op: Operator, times: dict[int, Time]) -> None:
+        self.op, self.times = op, [times.get(at) for at in op.inputs]
+        self.inputs = [graph.tensors[at] if at >= 0 else Tensor((), "none") for at in op.inputs]
+        self.shapes = [graph.tensors[at].shape for at in op.outputs]
+        self.first = next(at for at, time in enumerate(self.times) if time)
+        self.shape, self.time = self.inputs[self.first].shape, times[op.inputs[self.first]]
+        axis = self.time.axis_in(self.shape)
+        # The axis that is time and nothing else.
+        self.axis = axis if axis is not None and self.shape[axis] == self.time.columns else None
+
+    def data(self, at: int) -> np.ndarray:
+        return np.asarray(self.inputs[at].data)
+
+    def time_on(self, axis: int) -> list[Time]:
+        return [Time(math.prod(shape[:axis]), shape[axis]) for shape in self.shapes]
+
+    def unchanged(self, times: Sequence[Time]) -> Rule:
+        return Rule(times, lambda out, inputs, shapes: out.copy(self.op, inputs, *shapes))
+
+
+def _rule_for(graph: Graph, op: Operator, times: dict[int, Time]) -> Rule | None:
+    """None for an operator that needs the window as a whole, or follows one that does."""
+    varying = [at for at in op.inputs if at >= 0 and graph.tensors[at].data is None]
+    if op.kind not in _RULES or not varying or not all(at in times for at in varying):
+        return None
+    site = Site(graph, op, times)
+    rule = _RULES[op.kind](site)
+    if rule and all(t.axis_in(s) is not None for t, s in zip(rule.times, site.shapes, strict=True)):
+        return rule
+    return None
+
+
+def _reshape(site: Site) -> Rule:
+    return Rule([site.time], lambda out, inputs, shapes: [out.reshape(inputs[0], shapes[0])])
+
+
+def _on_rows(site: Site) -> Rule | None:
+    """Dense layers and softmax, if no row that they take spans several columns."""
+    depth = site.inputs[1].shape[1] if site.op.kind == "FULLY_CONNECTED" else site.shape[-1]
+    whole_rows = math.prod(site.shape) // math.prod(site.time) % depth == 0
+    return site.unchanged([site.time]) if whole_rows else None
+
+
+def _reduce(site: Site) -> Rule | None:
+    reduced = {axis % len(site.shape) for axis in site.data(1).ravel().tolist()}
+    if site.axis is None or site.axis in reduced:
+        return None
+    outer = math.prod(site.shape[axis] for axis in range(site.axis) if axis not in reduced)
+    return site.unchanged([Time(outer, site.time.columns)])
+
+
+def _time_of(labels: np.ndarray, columns: int) -> Time | None:
+    """If the labels count through all columns, as Time.labels gives them."""
+    inner = max(1, int(np.argmax(labels.ravel() != 0)))
+    outer, left_over = divmod(labels.size, inner * columns)
+    time = Time(outer, columns)
+    return time if not left_over and np.array_equal(labels, time.labels(labels.shape)) else None
+
+
+def _binary(site: Site) -> Rule | None:
+    columns, shape = site.time.columns, site.shapes[0]
+    operands = list(zip(site.inputs, site.times, strict=True))
+    found = {_time_of(np.broadcast_to(t.labels(x.shape), shape), columns) for x, t in operands if t}
+    if len(found) > 1 or not (time := found.pop()) or (axis := time.axis_in(shape)) is None:
+        return None
+    constants = [(1,) * (len(shape) - len(x.shape)) + x.shape for x, t in operands if not t]
+    return site.unchanged([time]) if all(own[axis] == 1 for own in constants) else None
+
+
+def _move(site: Site) -> Rule | None:
+    """A move along other axes, which leaves every column where it is."""
+
+    def operand(x: Tensor, time: Time | None) -> np.ndarray | None:
+        if time:
+            return time.labels(x.shape)
+        return x.data if x.type in INTEGERS else np.full(x.shape, -1)
+
+    moved = MOVES[site.op.kind](site.op.options, *map(operand, site.inputs, site.times))
+    parts = moved if isinstance(moved, list) else [moved]
+    times = [_time_of(np.asarray(x), site.time.columns) for x in parts]
+    return site.unchanged([time for time in times if time]) if all(times) else None
+
+
+def _skipped(site: Site, before: int) -> Rule:
+    """An operator that did nothing but pad along time."""
+    assert site.axis is not None
+    return Rule(site.time_on(site.axis), lambda out, inputs, shapes: [inputs[site.first]], before)
+
+
+def _pad(site: Site) -> Rule | None:
+    if site.axis is None:
+        return None
+    others = site.data(1).copy()
+    others[site.axis] = 0
+
+    def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
+        return [out.pad(inputs[0], others, site.op.kind, *inputs[2:], **site.op.options)]
+
+    return Rule(site.time_on(site.axis), write, int(site.data(1)[site.axis, 0]))
+
+
+def _concatenate(site: Site) -> Rule | None:
+    along_time = site.op.options.get("Axis", 0) % len(site.shape) == site.axis
+    if site.axis is not None and along_time and sum(map(bool, site.times)) == 1:
+        return _skipped(site, sum(x.shape[site.axis] for x in site.inputs[: site.first]))
+    return _move(site)
+
+
+def _gather(site: Site) -> Rule | None:
+    if site.op.options.get("Axis", 0) % len(site.shape) != site.axis:
+        return _move(site)
+    indices, columns = site.data(1), site.time.columns
+    if indices.ndim == 1 and 2 * columns > len(indices):  # a pad with the tensor's own columns
+        for before in np.flatnonzero(indices == 0).tolist():
+            if np.array_equal(indices[before : before + columns], np.arange(columns)):
+                return _skipped(site, before)
+    return _slice(site) if indices.size == 1 else None
+
+
+def _slice(site: Site) -> Rule | None:
+    places = np.arange(math.prod(site.shape)).reshape(site.shape)
+    settings = map(site.data, range(1, len(site.inputs)))
+    taken = MOVES[site.op.kind](site.op.options, places, *settings)
+    if (axis := site.axis) is None or (np.diff(taken.ravel()) < 0).any():
+        return None
+    kept = [np.unique(each).tolist() for each in np.unravel_index(taken.ravel(), site.shape)]
+    ranges = [range(k[0], k[-1] + 1, k[1] - k[0] if k[1:] else 1) for k in kept]
+    time, step = Time(math.prod(map(len, ranges[:axis])), len(ranges[axis])), ranges[axis].step
+
+    def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
+        along = {axis: range(0, out.shape(inputs[0])[axis], step)}
+        return [out.reshape(out.crop(inputs[0], dict(enumerate(ranges)) | along), shapes[0])]
+
+    return Rule([time], write, -ranges[axis].start, step)
+
+
+def _slide(site: Site) -> Rule | None:
+    op, axis = site.op, site.axis
+    if axis not in (1, 2):
+        return site.unchanged([site.time]) if axis == 0 else None
+    assert axis is not None
+    slides = slides_of(op.kind, op.options, site.shape, site.inputs)
+    along, side, other = slides[axis - 1], slides[2 - axis], 3 - axis
+    amounts = np.zeros((4, 2), int)
+    amounts[other] = side.before, side.after(site.shape[other])
+
+    def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
+        if not (amounts.any() and op.kind.endswith("POOL_2D")):
+            valid = replace(op, options=op.options | {"Padding": VALID})
+            return out.copy(valid, [out.pad(inputs[0], amounts), *inputs[1:]], *shapes)
+        # No pad gives what a pool ignores. So it stays "same", and its edges in time are dropped.
+        every = replace(op, options=op.options | {f"Stride{' HW'[axis]}": 1})
+        length, start = out.shape(inputs[0])[axis], (along.kernel - 1) // 2
+        (pooled,) = out.copy(every, inputs, (*shapes[0][:axis], length, *shapes[0][axis + 1 :]))
+        return [out.crop(pooled, {axis: range(start, length, along.stride)[: shapes[0][axis]]})]
+
+    span = (along.kernel - 1) * along.dilation + 1
+    return Rule(site.time_on(axis), write, along.before, along.stride, span)
+
+
+_RULES: dict[str, Callable[[Site], Rule | None]] = {
+    **dict.fromkeys(_OF_ONE_VALUE, lambda site: site.unchanged([site.time])),
+    **dict.fromkeys(BINARY, _binary),
+    **dict.fromkeys(SLIDING, _slide),
+    **dict.fromkeys(["FULLY_CONNECTED", "SOFTMAX", "LOG_SOFTMAX"], _on_rows),
+    **dict.fromkeys(REDUCERS, _reduce),
+    **dict.fromkeys(["TRANSPOSE", "SPLIT", "SPLIT_V", "PACK", "UNPACK", "REVERSE_V2"], _move),
+    **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _pad),
+    **dict.fromkeys(["STRIDED_SLICE", "SLICE"], _slice),
+    "RESHAPE": _reshape,
+    "CONCATENATION": _concatenate,
+    "GATHER": _gather,
+}
