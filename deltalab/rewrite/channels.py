@@ -16,7 +16,8 @@ from deltalab.rewrite.floatgraph import DENSE, FloatGraph, compact
 from deltalab.rewrite.litert import Seen
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
-MOST_GAIN = 32  # of an inner channel beside the largest, for other data may wake a quiet one
+# Other data may take an inner channel further, so it keeps room and has a limit to its gain.
+ROOM, MOST_GAIN = 1.5, 32
 _POOLS = (*REDUCERS, "MAX_POOL_2D", "AVERAGE_POOL_2D")
 _POWERS = {"RELU": 1, "LEAKY_RELU": 1, "ABS": 1, "SQUARE": 2, "SQRT": 0.5, "RSQRT": -0.5}
 
@@ -65,7 +66,7 @@ def _filling(graph: Graph, start: int, seen: dict[int, Seen]) -> tuple[Graph, Ra
     def about(centres: np.ndarray) -> tuple[_Carrier, Ranges]:
         reach = np.maximum(np.maximum(high - centres, centres - low), np.abs(centres) / 2**12)
         reach = np.where(high > low, reach, np.abs([low, high]).max())
-        gains = np.minimum(reach.max() / reach, MOST_GAIN) if is_inner else 1 / reach
+        gains = np.clip(reach.max() / reach / ROOM, 1, MOST_GAIN) if is_inner else 1 / reach
         ranges = (gains := gains.astype(np.float32)), (-centres * gains).astype(np.float32)
         return _Carrier(graph, start, *ranges, seen), ranges
 

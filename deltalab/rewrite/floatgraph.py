@@ -84,7 +84,7 @@ class FloatGraph(Editor):
             tensor = self.apply("TRANSPOSE", [tensor, turn], [1, *(shape[axis] for axis in want)])
         return self.reshape(tensor, [shape[axis] for axis in order])
 
-    def changed(self, x: Value, axes: Sequence[int], write: Callable[..., int]) -> Value:
+    def rewritten(self, x: Value, axes: Sequence[int], write: Callable[..., int]) -> Value:
         """What `write` makes of a tensor with the values of x, and of where `axes` are in that."""
         order = x.order
         if len(order) > MOST_AXES:
@@ -95,23 +95,23 @@ class FloatGraph(Editor):
         return Value(tensor, tuple(sizes.get(axis, 1) for axis in range(len(x.shape))), x.order)
 
     def on(self, kind: str, x: Value, **options: Any) -> Value:
-        return self.changed(x, x.order[-1:], lambda own, _: self.apply(kind, [own], **options))
+        return self.rewritten(x, x.order[-1:], lambda own, *_: self.apply(kind, [own], **options))
 
     def taken(self, x: Value, axis: int, indices: Sequence[int]) -> Value:
         if list(indices) == list(range(x.shape[axis])):
             return x
-        return self.changed(x, [axis], lambda own, at: self.take(own, at, indices))
+        return self.rewritten(x, [axis], lambda own, at: self.take(own, at, indices))
 
     def padded(self, x: Value, amounts: np.ndarray, fill: float = 0) -> Value:
         if not amounts.any():
             return x
         how: tuple[Any, ...] = ("PADV2", self.constant([fill])) if fill else ()
-        return self.changed(x, x.order, lambda own, *_: self.pad(own, amounts[[*x.order]], *how))
+        return self.rewritten(x, x.order, lambda own, *_: self.pad(own, amounts[[*x.order]], *how))
 
     def reduced(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Keeps the axes, with a length of 1."""
         axes = x.long([axis % len(x.shape) for axis in axes])
-        return self.changed(x, axes, lambda own, *at: self.reduce(kind, own, at)) if axes else x
+        return self.rewritten(x, axes, lambda own, *at: self.reduce(kind, own, at)) if axes else x
 
     def binary(self, kind: str, a: Value | np.ndarray, b: Value | np.ndarray) -> Value:
         shape = np.broadcast_shapes(a.shape, b.shape)
