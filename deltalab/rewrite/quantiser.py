@@ -72,7 +72,7 @@ class _Quantiser(Editor):
             raise Refused("The original overflows on the recording: check the recording's units.")
         for at, seen in self.seen.items():
             if trimmed and seen.some[0].size > 200 and at not in graph.inputs + graph.outputs:
-                ends = np.quantile(seen.some, [RAREST, 1 - RAREST])
+                ends = np.quantile(seen.some.clip(-1e30), [RAREST, 1 - RAREST])
                 self.seen[at] = seen._replace(low=seen.low.clip(*ends), high=seen.high.clip(*ends))
         self.ranges: dict[int, Range] = {}
         for at in graph.outputs:
