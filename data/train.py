@@ -18,7 +18,7 @@ from tensorflow import keras
 
 import deltalab as dl
 from deltalab.formats import flatfile
-from deltalab.model.metadata import Metadata
+from deltalab.model.ends import Metadata
 from deltalab.model.window import run_layers
 
 HERE = Path(__file__).parent

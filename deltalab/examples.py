@@ -9,8 +9,8 @@ from deltalab.assets import DATA
 from deltalab.errors import Refused
 from deltalab.lower.importer import load
 from deltalab.model.graph import Model
-from deltalab.recordings.arrays import array_sheet
 from deltalab.recordings.reader import recording_of
+from deltalab.recordings.sheet import array_sheet
 
 SHIPPED = ("watch_valid", "watch_same", "watch_pooled", "watch_tcn", "watch_gru")
 WORKOUT = DATA / "workout.csv"

@@ -5,6 +5,7 @@ import tempfile
 
 import pytest
 
+pytest_plugins = ["shortcuts"]
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests themselves run side by side
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to Ctrl-C
 if "PYTEST_XDIST_WORKER" not in os.environ:  # one fresh cache, which the workers share

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab import builder as b
-from deltalab.builder.draft import Draft
+from deltalab.builder import Draft
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.loop import GATES
@@ -34,9 +34,8 @@ def with_constant(kind, shape_of, first=False):
     def step(draft, x):
         like = draft.quantised(x) if kind in ("MAXIMUM", "MINIMUM") else None
         constant = draft.bytes(shape_of(draft.shape(x)), like or (1 / 100, 5))
-        table = f"{kind.title()}Options" if kind in ("ADD", "SUB", "MUL") else None
         inputs = [constant, x] if first else [x, constant]
-        return draft.apply(kind, inputs, draft.shape(x), like or draft.fresh(), table)
+        return draft.apply(kind, inputs, draft.shape(x), like or draft.fresh())
 
     return step
 
@@ -68,7 +67,7 @@ def reduced(kind, axes):
         shape = [1 if axis in axes else size for axis, size in enumerate(draft.shape(x))]
         quantised = None if kind.startswith("REDUCE") else draft.fresh()
         inputs = [x, draft.integers(axes)]
-        return draft.apply(kind, inputs, shape, quantised, "ReducerOptions", KeepDims=True)
+        return draft.apply(kind, inputs, shape, quantised, KeepDims=True)
 
     return step
 

@@ -12,7 +12,7 @@ from deltalab import builder as b
 from deltalab.cli import main
 from deltalab.cores.devices import Device
 from deltalab.examples import WORKOUT
-from deltalab.verify.board import fingerprint
+from deltalab.verify.self_test import fingerprint
 
 HEAD = [b.global_mean(), b.dense(3)]
 SHARING = b.build([b.conv(16, 5), b.conv(16, 5), *HEAD], window=32)

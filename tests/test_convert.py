@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from shortcuts import few_windows, shortcuts  # noqa: F401
 from support import assert_parity
 from test_onnx_nodes import onnx_file
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.assets import DATA
-from deltalab.builder.draft import Draft
+from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
 from deltalab.emulate import toolchain

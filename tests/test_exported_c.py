@@ -22,6 +22,8 @@ from deltalab.engines.compiled import Emulated
 from deltalab.model.window import run_layers, windows_of
 from deltalab.verify.signals import varied_signal
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
+
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror"]
 SANITISE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 DRIVERS = Path(__file__).with_name("drivers")

@@ -8,7 +8,7 @@ from support import assert_parity
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.builder.draft import Draft
+from deltalab.builder import Draft
 from deltalab.engines.compiled import Emulated
 from deltalab.formats import flatfile
 from deltalab.model.fixedpoint import Scale
@@ -28,9 +28,7 @@ def dense_of(weights, scales, bias, output):
         products = np.float32(scales) * draft.tensors[x].scale
         offsets = draft.tensor([len(bias)], (products, 0), "int32", data=np.int32(bias))
         shape = (draft.shape(x)[1], len(weights))
-        return draft.apply(
-            "FULLY_CONNECTED", [x, matrix, offsets], shape, output, "FullyConnectedOptions"
-        )
+        return draft.apply("FULLY_CONNECTED", [x, matrix, offsets], shape, output)
 
     return step
 

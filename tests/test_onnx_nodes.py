@@ -5,7 +5,6 @@ import io
 
 import numpy as np
 import pytest
-from shortcuts import shortcuts  # noqa: F401
 from support import HAS_TFLM, assert_parity, needs_tflm
 
 import deltalab as dl

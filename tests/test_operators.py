@@ -8,6 +8,8 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.verify.signals import varied_signal
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
+
 
 def transposed(filters, kernels, strides, same):
     def step(draft, x):
@@ -17,18 +19,16 @@ def transposed(filters, kernels, strides, same):
         weights, bias = draft.weights(x, (filters, *kernels, channels))
         options = {"Padding": int(not same), "StrideH": strides[0], "StrideW": strides[1]}
         inputs = [draft.integers(shape), weights, x, bias]
-        return draft.apply(
-            "TRANSPOSE_CONV", inputs, shape, draft.fresh(), "TransposeConvOptions", **options
-        )
+        return draft.apply("TRANSPOSE_CONV", inputs, shape, draft.fresh(), **options)
 
     return step
 
 
 def resize(sizes, **options):
     def step(draft, x):
-        shape, table = (1, *sizes, draft.shape(x)[3]), "ResizeNearestNeighborOptions"
+        shape = 1, *sizes, draft.shape(x)[3]
         inputs = [x, draft.integers(sizes)]
-        return draft.apply("RESIZE_NEAREST_NEIGHBOR", inputs, shape, None, table, **options)
+        return draft.apply("RESIZE_NEAREST_NEIGHBOR", inputs, shape, **options)
 
     return step
 
@@ -79,9 +79,7 @@ def test_matrix_products(seed):
             own = draft.recast(b.dense(4)(draft, x), *shape)
             operands.append(draft.bytes((1, *shape[2:]), (0.01, 5)) if at == constant else own)
         shape, options = (1, 2, shapes[0][2], shapes[1][3]), {"AdjX": flip_a, "AdjY": flip_b}
-        return draft.apply(
-            "BATCH_MATMUL", operands, shape, (0.1, 3), "BatchMatMulOptions", **options
-        )
+        return draft.apply("BATCH_MATMUL", operands, shape, (0.1, 3), **options)
 
     check([product], 12, 3, seed, "M4" if seed > 4 else None)
 
@@ -120,6 +118,6 @@ def test_a_mean_at_the_tiny_scale_of_a_layer_norm(axis):
     def mean(draft, x):
         shape = [1 if at == axis else size for at, size in enumerate(draft.shape(x))]
         inputs = [x, draft.integers([axis])]
-        return draft.apply("MEAN", inputs, shape, (8e-9, 2), "ReducerOptions", KeepDims=True)
+        return draft.apply("MEAN", inputs, shape, (8e-9, 2), KeepDims=True)
 
     check([rescaled(0.7, 1), mean], 24, 24, 0, "M4")

@@ -6,6 +6,8 @@ from deltalab import builder as b
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.explain import advice, layer_rows
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
+
 # The least work at strides 1, 2, 3, 4, 8, 32 and 128, counted elsewhere for a head of six classes.
 FLOORS = {
     "watch_valid": [8352, 16512, 24672, 32832, 65472, 261312, 960832],

@@ -237,8 +237,8 @@ def test_loading_says_where_other_runtimes_differ():
 
 def test_a_spectrogram_is_not_turned_although_only_its_frequencies_could_be_shared():
     def resized(draft, x):
-        inputs, table = [x, draft.integers([7, 8])], "ResizeNearestNeighborOptions"
-        return draft.apply("RESIZE_NEAREST_NEIGHBOR", inputs, (1, 7, 8, 1), None, table)
+        inputs = [x, draft.integers([7, 8])]
+        return draft.apply("RESIZE_NEAREST_NEIGHBOR", inputs, (1, 7, 8, 1))
 
     model = dl.load(b.build([resized, b.conv(4, (3, 3))], 25, (16, 1)).origin.content)
     assert model.window == 25 and "Otherwise" in model.notes[-1]

@@ -9,6 +9,8 @@ import deltalab as dl
 from deltalab.measurement.measure import measure_plan
 from deltalab.plan.search import VARIANTS
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
+
 
 def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:

@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-from shortcuts import shortcuts  # noqa: F401
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import limits
-from deltalab.builder.draft import Draft
+from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
 from deltalab.formats import flatfile
-from deltalab.model.metadata import Metadata
+from deltalab.model.ends import Metadata
 from deltalab.recordings.reader import open_recording, recording_of
 
 pytestmark = pytest.mark.usefixtures("shortcuts")

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from random_models import WildDraft
-from shortcuts import few_windows, shortcuts  # noqa: F401
 from support import COMPILERS, assert_parity, needs_tflm
 
 import deltalab as dl

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from random_models import random_model
-from shortcuts import shortcuts  # noqa: F401
 from support import assert_parity, load_from_corpus
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.builder.draft import Draft
+from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
@@ -179,12 +178,8 @@ def test_a_class_or_a_value_that_came_from_the_padding_is_missed(tmp_path):
         draft.tensor([1], (2e-4, 0), "int32", data=np.int32([0])),
     ]
     options = {"Padding": 1, "StrideH": 1, "StrideW": 1}
-    rise = b.global_max()(
-        draft, draft.apply("CONV_2D", inputs, draft.shape(x), None, "Conv2DOptions", **options)
-    )
-    above = draft.apply(
-        "SUB", [rise, draft.tensor([1], (0.02, 0), data=np.int8([50]))], table="SubOptions"
-    )
+    rise = b.global_max()(draft, draft.apply("CONV_2D", inputs, draft.shape(x), **options))
+    above = draft.apply("SUB", [rise, draft.tensor([1], (0.02, 0), data=np.int8([50]))])
     signal = np.int8(100 * np.exp(-(np.linspace(-20, 20, 3000) ** 2)))[:, None]
     for end, words in [
         (b.activation("logistic")(draft, above), "yes keeps 0% of its"),

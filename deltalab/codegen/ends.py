@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from deltalab.kernels import text
-from deltalab.model.ends import Output
+from deltalab.model.ends import Metadata, Output
 from deltalab.model.graph import Model
-from deltalab.model.metadata import Metadata
 
 
 def ends_in_c(model: Model, name: str) -> dict[str, object]:

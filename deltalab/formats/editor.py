@@ -99,7 +99,6 @@ class Editor:
         inputs: Sequence[int],
         shape: Sequence[int] | None = None,
         quantised: Quantised | None = None,
-        table: str | None = None,
         **options: Any,
     ) -> int:
         """Add an operator. Its output is like its first input, unless told otherwise."""

@@ -14,7 +14,7 @@ import tflite
 
 from deltalab import limits
 from deltalab.errors import Refused
-from deltalab.model.metadata import Metadata
+from deltalab.model.ends import Metadata
 
 # What reading a damaged file can raise.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)

@@ -1,17 +1,45 @@
 """From an operator's scales to its op, with tflite-micro's mix of float32 and double."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from deltalab.formats.flatfile import Tensor
 from deltalab.lower.tables import checked, rounded
+from deltalab.lower.views import Network
 from deltalab.model.fixedpoint import Requantiser, Scale
-from deltalab.model.ops import Add, Binary, Extremum, MatMul, Mul, Prelu
+from deltalab.model.ops import Add, Binary, Conv, Extremum, MatMul, Mul, Prelu
 
 # NONE, RELU, RELU_N1_TO_1 and RELU6, by their codes in the schema.
 _FUSED = {0: (-math.inf, math.inf), 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+
+
+@dataclass(frozen=True)
+class Call:
+    """One operator, with what is known of its operands."""
+
+    network: Network
+    kind: str
+    options: dict[str, Any]
+    tensors: list[Tensor]
+    views: list[np.ndarray]
+    target: Tensor
+    block: list[int]  # of the latest SPACE_TO_BATCH_ND
+
+    def clamp(self) -> Requantiser:
+        return requantiser(Scale.of(1), self.target, self.options)
+
+    def conv(self, weights: np.ndarray) -> Conv:
+        has_bias = len(self.tensors) > 2 and self.tensors[2].type != "none"
+        bias = np.zeros(len(weights), np.int64)
+        if has_bias:
+            bias += constant_data(self.tensors[2], "int32").reshape(len(weights))
+        source, real = self.tensors[0], float(self.target.scale)
+        scale, bias = weighted_scale(weights, bias, source, self.tensors[1], real)
+        output = requantiser(scale, self.target, self.options)
+        return Conv(weights, bias, source.zero_point, output)
 
 
 def requantiser(scale: Scale, target: Tensor, options: dict[str, Any]) -> Requantiser:

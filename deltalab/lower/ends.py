@@ -22,11 +22,12 @@ def whole_of(graph: Graph, ranges: Ranges | None = None) -> Graph:
     if ranges is None:
         return graph
     out, end = Editor(graph), graph.inputs[0]
-    x = start = out.tensor(shape := out.shape(end))
+    x = start = out.tensor(out.shape(end))
     for kind, values in zip(("MUL", "ADD"), ranges, strict=True):
-        x = out.apply(kind, [x, out.constant(values)], shape, table=f"{kind.title()}Options")
-    operators = [*out.operators, Operator("QUANTIZE", (x,), (end,)), *graph.operators]
-    return replace(graph, tensors=out.tensors, operators=operators, inputs=(start,))
+        x = out.apply(kind, [x, out.constant(values)])
+    out.give("QUANTIZE", [x], end)
+    out.operators += graph.operators
+    return out.edited(inputs=(start,))
 
 
 def core_of(graph: Graph) -> tuple[Graph, Ranges | None]:

@@ -15,8 +15,8 @@ from deltalab.lower.ends import ARG_MAX_NOTE, core_of, outputs_of
 from deltalab.lower.layout import settled, time_in
 from deltalab.lower.screening import is_int8, screen_graph
 from deltalab.lower.walk import Walk
+from deltalab.model.ends import Metadata
 from deltalab.model.graph import Model, Origin
-from deltalab.model.metadata import Metadata
 
 # The description in a file that unpad wrote, which loading repeats.
 UNPADDED = (

@@ -18,13 +18,11 @@ def unfolded(graph: Graph) -> Graph:
         if op.kind == "LOOKUP":
             x, table = op.inputs
             wide, index = (out.add(Tensor(out.shape(x), "int32")) for _ in range(2))
-            out.operators.append(Operator("CAST", (x,), (wide,)))
-            out.operators.append(
-                Operator("ADD", (wide, out.integers([128])), (index,), {}, "AddOptions")
-            )
-            op = Operator("GATHER", (table, index), op.outputs, {}, "GatherOptions")
-        out.operators.append(op)
-    return replace(graph, tensors=out.tensors, operators=out.operators)
+            out.give("ADD", [out.give("CAST", [x], wide), out.integers([128])], index)
+            out.give("GATHER", [table, index], op.outputs[0])
+        else:
+            out.operators.append(op)
+    return out.edited()
 
 
 def folded(graph: Graph) -> Graph:
@@ -46,10 +44,6 @@ def _is_lookup(graph: Graph, cast: Operator, add: Operator, gather: Operator) ->
     )
     chained = (cast.outputs, add.outputs) == (add.inputs[:1], gather.inputs[1:])
     plain = not add.options.get("FusedActivationFunction") and not any(gather.options.values())
-    forms = (x.type, wide.type, table.type, np.asarray(table.data).shape) == (
-        "int8",
-        "int32",
-        "int8",
-        (256,),
-    )
+    types = x.type, wide.type, table.type
+    forms = types == ("int8", "int32", "int8") and np.asarray(table.data).shape == (256,)
     return chained and plain and forms and np.array_equal(np.asarray(offset.data), [128])

@@ -9,10 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from deltalab.limits import check_shape
 from deltalab.lower import arithmetic, tables
-from deltalab.lower.call import Call
+from deltalab.lower.arithmetic import Call
 from deltalab.lower.recurrences import fused_lstm
-from deltalab.lower.sliding import SLIDING, sliding
-from deltalab.lower.transposed import transposed
+from deltalab.lower.sliding import SLIDING, sliding, transposed
 from deltalab.lower.views import Network, bytes_of
 from deltalab.model.fixedpoint import Requantiser
 from deltalab.model.ops import Across, Op, Pool, Table

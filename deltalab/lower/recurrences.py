@@ -7,8 +7,7 @@ import numpy as np
 
 from deltalab.formats.flatfile import Tensor
 from deltalab.formats.loop import FRACTION_SCALE, Cell, Matrix, scales_of
-from deltalab.lower.arithmetic import constant_data, weighted_scale
-from deltalab.lower.call import Call
+from deltalab.lower.arithmetic import Call, constant_data, weighted_scale
 from deltalab.lower.tables import checked
 from deltalab.lower.views import Network
 from deltalab.model.fixedpoint import Requantiser, Scale

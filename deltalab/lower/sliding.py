@@ -1,5 +1,6 @@
 """Lowers convolutions and pools, whichever of their axes carries time."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from deltalab.formats.flatfile import SAME, Tensor
 from deltalab.limits import check_shape
 from deltalab.lower import arithmetic
-from deltalab.lower.call import Call
+from deltalab.lower.arithmetic import Call
 from deltalab.lower.moves import batch_to_space, space_to_batch
 from deltalab.lower.views import constant
 from deltalab.model.ops import Across, Depthwise, Op, Pool
@@ -69,7 +70,7 @@ def sliding(call: Call) -> np.ndarray:
     view = call.views[0]
     slides = slides_of(call.kind, call.options, view.shape, call.tensors)
     if len(view) == 1:
-        return slide_image(call, view[0], slides)[None]
+        return _slide_image(call, view[0], slides)[None]
     return _slide_batch(call, view, slides)
 
 
@@ -89,14 +90,14 @@ def _slide_batch(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarra
     for slide, size, idle in zip(slides, block, unused, strict=True):
         stride = 1 if idle else slide.stride
         if stride > 1 and size > 1:
-            return np.stack([slide_image(call, each, slides) for each in view])
+            return np.stack([_slide_image(call, each, slides) for each in view])
         dilation, before, outputs = slide.dilation * size, slide.before * size, slide.outputs * size
         interleaved.append(Slide(slide.kernel, stride, dilation, before, outputs))
-    result = slide_image(call, batch_to_space(view, block)[0], interleaved)
+    result = _slide_image(call, batch_to_space(view, block)[0], interleaved)
     return space_to_batch(result[None], block)
 
 
-def slide_image(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarray:
+def _slide_image(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarray:
     """One layer for [height, width, channels]."""
     network = call.network
     time = network.time_axis(view, range(2))
@@ -172,3 +173,41 @@ def _sliding_op(
             op, weights=op.weights.reshape(outputs, weights.shape[1], 1, -1), across=Across()
         )
     return "conv", op, outputs, op.input_zero
+
+
+def transposed(call: Call) -> np.ndarray:
+    """Each phase of its stride is a plain convolution with some of the taps.
+
+    The operands are in a convolution's order here: input, weights, bias, output shape.
+    """
+    view, shape = call.views[0], check_shape(call.views[1])
+    weights = arithmetic.constant_data(call.tensors[1], "int8")
+    if (shape[0], shape[3]) != (len(view), len(weights)):
+        raise ValueError("its output shape does not match its weights")
+    strides = [call.options[f"Stride{axis}"] for axis in "HW"]
+    same = call.options["Padding"] == SAME
+    sizes = zip(shape[1:3], weights.shape[1:3], strides, strict=True)
+    phases = [_phases(size, kernel, stride, same) for size, kernel, stride in sizes]
+    with_zero_tap = np.pad(weights, [(0, 0), (0, 1), (0, 1), (0, 0)])
+    result = np.empty(shape, np.int64)
+    for (y, (rows, down)), (x, (columns, right)) in itertools.product(*map(enumerate, phases)):
+        own = with_zero_tap[:, rows][:, :, columns]
+        tensors = [call.tensors[0], replace(call.tensors[1], data=own), call.tensors[2]]
+        plain = replace(call, kind="CONV_2D", tensors=tensors)
+        # Negative padding is a crop.
+        cropped = view[:, max(0, -down.before) :, max(0, -right.before) :]
+        slides = [slide._replace(before=max(0, slide.before)) for slide in (down, right)]
+        for image, out in zip(cropped, result, strict=True):
+            out[y :: strides[0], x :: strides[1]] = _slide_image(plain, image, slides)
+    return result
+
+
+def _phases(size: int, kernel: int, stride: int, same: bool) -> list[tuple[list[int], Slide]]:
+    """For outputs phase, phase + stride and so on: the kernel's taps, and their path."""
+    pad, found = Slide.over(size, kernel, stride, 1, same).before, []
+    for phase in range(min(stride, size)):
+        latest, first_tap = divmod(phase + pad, stride)
+        taps = list(range(first_tap, kernel, stride))[::-1] or [kernel]  # the tap of zeros
+        outputs = len(range(phase, size, stride))
+        found.append((taps, Slide(len(taps), 1, 1, len(taps) - 1 - latest, outputs)))
+    return found

@@ -10,12 +10,11 @@ from deltalab.errors import Refused
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 from deltalab.formats.loop import cell_of
 from deltalab.lower import tables
-from deltalab.lower.call import Call
-from deltalab.lower.damage import INTEGERS, fault_in
+from deltalab.lower.arithmetic import Call
 from deltalab.lower.lowering import BINARY, LOWERINGS, table
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.recurrences import looped
-from deltalab.lower.screening import REQUANTISE
+from deltalab.lower.screening import INTEGERS, REQUANTISE, fault_in
 from deltalab.lower.views import Network, constant
 from deltalab.model.ends import Quantisation
 

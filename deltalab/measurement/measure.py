@@ -14,7 +14,7 @@ from deltalab.errors import Refused, Setting
 from deltalab.model.graph import Model
 from deltalab.plan.cost import SCHEDULE
 from deltalab.plan.plan import Plan
-from deltalab.verify.board import code_of
+from deltalab.verify.self_test import code_of
 from deltalab.verify.signals import gap_of, varied_signal
 
 _TIMED_MACS = 100_000  # short decisions are averaged, since softmax's time depends on the data

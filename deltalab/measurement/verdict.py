@@ -8,8 +8,8 @@ from deltalab.cores.devices import Device, device_named, usual_device
 from deltalab.errors import Refused, Setting
 from deltalab.measurement.assumptions import Assumptions
 from deltalab.measurement.measure import Measurement
-from deltalab.verify.board import BoardResult, read_line
 from deltalab.verify.export import flash_caution
+from deltalab.verify.self_test import BoardResult, read_line
 
 UNTESTED_ERROR = 0.2  # allowed for on a core whose estimate was never held against silicon
 

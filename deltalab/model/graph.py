@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.model.ends import Output, Quantisation
-from deltalab.model.metadata import Metadata
+from deltalab.model.ends import Metadata, Output, Quantisation
 from deltalab.model.ops import Op, Softmax
 
 

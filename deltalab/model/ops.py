@@ -121,15 +121,6 @@ class Weighted(Op):
     def macs(self) -> int:
         return self.weights.size * self.across.out_width
 
-    def centred_patches(self, taps: np.ndarray) -> np.ndarray:
-        # Doubles hold every int32 exactly, and multiply far faster than NumPy's integers.
-        centred = self.across.patches(taps - np.int16(self.input_zero), 0)
-        return centred.astype(np.float64, order="C")
-
-
-class Conv(Weighted):
-    """A convolution, or a dense layer: one with a time kernel of 1 or of the whole window."""
-
     @property
     def wide(self) -> bool:
         """A recurrence's matrices give int16, kept as little-endian pairs of bytes."""
@@ -137,12 +128,24 @@ class Conv(Weighted):
 
     def products(self, taps: np.ndarray, first_tap: int = 0) -> np.ndarray:
         """Sums of products for some consecutive taps, as [windows, columns, out_width, outputs]."""
-        patches = self.centred_patches(taps)
+        # Doubles hold every int32 exactly, and multiply far faster than NumPy's integers.
+        patches = self.across.patches(taps - np.int16(self.input_zero), 0).astype(float, order="C")
         rows = self.weights[:, first_tap : first_tap + taps.shape[2]].astype(np.float64)
         rows = rows.reshape(self.groups, self.multiplier, -1)
         grouped = patches.reshape(-1, self.groups, self.weights.shape[-1]).swapaxes(0, 1)
         sums = grouped.reshape(self.groups, -1, rows.shape[2]) @ rows.swapaxes(1, 2)
         return sums.swapaxes(0, 1).astype(np.int64).reshape(*patches.shape[:3], -1)
+
+    def finish(self, products: np.ndarray, count: int = 0) -> np.ndarray:
+        values = _as_columns(self.output(products + self.bias))
+        return values.astype("<i2").view(np.int8) if self.wide else values
+
+    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
+        return self.finish(self.products(taps[0]))
+
+
+class Conv(Weighted):
+    """A convolution, or a dense layer: one with a time kernel of 1 or of the whole window."""
 
     @property
     def foldable(self) -> bool:
@@ -154,23 +157,9 @@ class Conv(Weighted):
     def take(self, totals: np.ndarray, taps: np.ndarray, first_tap: int, sign: int) -> np.ndarray:
         return totals + self.products(taps, first_tap).ravel()
 
-    def finish(self, products: np.ndarray, count: int = 0) -> np.ndarray:
-        values = _as_columns(self.output(products + self.bias))
-        return values.astype("<i2").view(np.int8) if self.wide else values
-
-    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
-        return self.finish(self.products(taps[0]))
-
 
 class Depthwise(Weighted):
     """Each input channel is a group: output channel c reads input channel c // multiplier."""
-
-    def apply(self, taps: Taps, columns: np.ndarray) -> np.ndarray:
-        patches = self.centred_patches(taps[0])
-        if self.multiplier > 1:
-            patches = patches.repeat(self.multiplier, axis=-1)
-        sums = np.einsum("wiptfc,ctf->wipc", patches, self.weights[..., 0]).astype(np.int64)
-        return _as_columns(self.output(sums + self.bias))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from deltalab.answer import pages
 from deltalab.answer.page import Page, Shown
 from deltalab.answer.report import Report
-from deltalab.verify.board import fingerprint
 from deltalab.verify.export import export
+from deltalab.verify.self_test import fingerprint
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.recordings.arrays import ArraySheet
 from deltalab.recordings.columns import is_clock, names_count, names_time
 from deltalab.recordings.names import SECONDS, plain_unit, split_words
-from deltalab.recordings.sheet import BLOCK_CELLS, Sheet
+from deltalab.recordings.sheet import BLOCK_CELLS, ArraySheet, Sheet
 from deltalab.recordings.text import TextSheet
 
 SAME_RATE = 0.01  # rates this close count as one

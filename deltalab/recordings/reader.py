@@ -16,15 +16,13 @@ from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source
 from deltalab.lower.tables import rounded
-from deltalab.model.ends import Quantisation
+from deltalab.model.ends import SOUND, Metadata, Quantisation
 from deltalab.model.graph import Model
-from deltalab.model.metadata import SOUND, Metadata
 from deltalab.model.window import stretches_of, with_gaps
-from deltalab.recordings.arrays import json_sheet, npy_sheet, wav_sheet
 from deltalab.recordings.clock import SLOWEST, Clock, read_clock
 from deltalab.recordings.columns import OtherChannels, choose_channels, other_channels
 from deltalab.recordings.names import accelerometer_in, factor_between
-from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, listed
+from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, json_sheet, listed, npy_sheet, wav_sheet
 from deltalab.recordings.text import text_sheet
 
 Columns = Sequence[str | int] | None

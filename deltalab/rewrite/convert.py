@@ -13,8 +13,8 @@ from deltalab.errors import Refused, Setting
 from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.ends import last_steps
 from deltalab.lower.layout import time_in
+from deltalab.model.ends import SOUND, Metadata
 from deltalab.model.graph import Model
-from deltalab.model.metadata import SOUND, Metadata
 from deltalab.model.window import stretches_of, windows_of
 from deltalab.recordings.clock import common_rate
 from deltalab.recordings.columns import OtherChannels

@@ -17,7 +17,7 @@ from deltalab.formats.editor import needed
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
-from deltalab.model.metadata import Metadata
+from deltalab.model.ends import Metadata
 from deltalab.rewrite import litert, onnx_nodes
 from deltalab.rewrite.floatgraph import FloatGraph, Value, with_window
 from deltalab.rewrite.onnx_nodes import Attributes, Node, Unsupported
