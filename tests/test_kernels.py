@@ -367,6 +367,16 @@ def test_the_m0_takes_every_depth_and_saturates(activation):
     assert_equals_numpy(dl.make_plan(replace(model, layers=tuple(louder)), target="M0+"), "M0+")
 
 
+@pytest.mark.parametrize("window", [64, 3000])
+def test_the_m0_finds_a_column_in_a_short_ring_without_dividing(window):
+    model = b.build([b.conv(4, 3), b.conv(4, 3), b.global_mean()], window, 3)
+    plan = dl.make_plan(model, window, target="M0+")
+    emulated = Emulated(plan, "M0+")
+    assert "dl_wrapped" in generate(plan)["model.c"]
+    assert not [name for name in emulated.machine.symbols if "div" in name]
+    assert_equals_numpy(plan, "M0+")
+
+
 def test_small_layers_get_code_for_each_column_within_a_bound():
     layers = [b.conv(8, 3, dilation=2**n, padding="causal") for n in range(4)]
     plan = dl.make_plan(b.build([*layers, b.global_mean()], 64, 3))

@@ -33,9 +33,10 @@ def slot(name: str, ring: Ring, index: str, most: int) -> str:
     elif ring.advance % ring.slots and most <= ring.slots:
         within = f"dl_ahead(s->{name}_head, (uint32_t)({index}), {ring.slots})"
     elif ring.advance % ring.slots:
-        within = f"dl_around(s->{name}_head, (uint32_t)({index}), {ring.slots})"
+        within = f"dl_around(s->{name}_head, (uint32_t)({index}), {ring.slots}, {most})"
     else:
-        within = f"(uint32_t)({index}) % {ring.slots}" if most >= ring.slots else index
+        wrapped = f"dl_wrapped((uint32_t)({index}), {ring.slots}, {most})"
+        within = wrapped if most >= ring.slots else index
     within = within.replace("(uint32_t)(i)", "(uint32_t)i")
     phase = (ring.slots * (ring.phases > 1), f"s->phase_of_{ring.phases}")
     return text.linear(phase, (within != "0", within))

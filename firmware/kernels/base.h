@@ -223,8 +223,21 @@ DL_INLINE uint32_t dl_ahead(uint32_t slot, uint32_t count, uint32_t slots)
     return slot + count < slots ? slot + count : slot + count - slots;
 }
 
-/* The same for any count. */
-DL_INLINE uint32_t dl_around(uint32_t slot, uint32_t count, uint32_t slots)
+/* x % slots for x <= most. Without DSP, that would be a long multiply or the library's division. */
+DL_INLINE uint32_t dl_wrapped(uint32_t x, uint32_t slots, uint32_t most)
 {
-    return DL_KNOWN(count) ? dl_ahead(slot, count % slots, slots) : (slot + count) % slots;
+#if DL_THUMB && !DL_DSP
+    const int bits = __builtin_clz(most / slots + 1) - 1; /* the product stays within a word */
+    if (slots & (slots - 1) && most < (1u << bits) / slots)
+        return x - (x * ((1u << bits) / slots + 1) >> bits) * slots;
+#endif
+    (void)most;
+    return x % slots;
+}
+
+/* dl_ahead for any count up to `most`. */
+DL_INLINE uint32_t dl_around(uint32_t slot, uint32_t count, uint32_t slots, uint32_t most)
+{
+    return DL_KNOWN(count) ? dl_ahead(slot, count % slots, slots)
+                           : dl_wrapped(slot + count, slots, slots + most);
 }
