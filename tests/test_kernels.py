@@ -496,6 +496,15 @@ def test_room_in_a_budget_goes_to_weights_where_flash_is_slow():
         assert_parity(dl.check_parity(plan, core=core))
 
 
+@pytest.mark.parametrize(("dilation", "activation"), [(1, None), (1, "relu"), (2, None)])
+def test_a_group_of_channels_fits_a_cache_of_1_kb(dilation, activation):
+    """Each call then fetches its code once, where otherwise each group would."""
+    conv = b.conv(32, 3, dilation=dilation, activation=activation)
+    found = dl.measure(b.build([conv, b.global_mean()], 40, 32), 8)
+    flash = replace(dl.devices()["STM32L476RG"].flash(), code_cache=1024)
+    assert found.decision.on(flash) < 1.1 * found.decision.on(replace(flash, code_cache=4096))
+
+
 def test_long_kernels_on_one_channel_take_no_band():
     conv = b.conv(8, (10, 8), (2, 2), padding="same")
     plan = dl.make_plan(b.build([conv, b.flatten(), b.dense(4)], 49, (40, 1)), 16)

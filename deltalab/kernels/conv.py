@@ -187,7 +187,7 @@ class PairKernel(ConvKernel):
         pairs = (end - first) * width // 2 if width < 8 else (end - first) * (width // 2)
         taps = self._mean_taps(isa, first, end)
         depth = taps * self.tap_size
-        products = 15 * -(-depth // 2) - 10 if self.straight else loop_cycles(depth, 30, 7)
+        products = 15 * -(-depth // 2) - 10 if self.straight else loop_cycles(depth, 30)
         together = products + 40 + 8 * self.mode.cycles
         saved = self.outputs // 4 * (2 * self._group_cycles(4, depth) - together) + 25
         return singly - pairs * saved + 10

@@ -35,7 +35,8 @@ class SlideKernel(ConvKernel):
     @property
     def steps(self) -> int:
         """In a round of the loop."""
-        return min(TAPS_IN_A_ROUND // self.read.kernel, self.op.inputs // 2)
+        taps = TAPS_IN_A_ROUND - (not self.rows.lines)  # other outputs take more code
+        return min(taps // self.read.kernel, self.op.inputs // 2)
 
     @cached_property
     def straight(self) -> int:

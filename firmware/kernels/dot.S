@@ -436,7 +436,7 @@
 /* Two positions from each load of a weight, in groups of four channels. A straight routine is
  * made for so many `halves` of a step. */
     .macro pair_routine name, spacing, mode, offset, halves
-    sum_up  \name, 4, \mode, TWICE, 7, half_of_pair, rest_of_pair, \spacing, \offset, (\halves/2)
+    sum_up  \name, 4, \mode, TWICE, 6, half_of_pair, rest_of_pair, \spacing, \offset, (\halves/2)
     .if \halves % 2
     half_of_pair \spacing, 0
     adds    r1, #16

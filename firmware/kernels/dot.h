@@ -70,7 +70,7 @@ DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, int twice, dl
                           int8_t *second_out)
 {
     const int row = dl_round_up(dl_depth(f)), count = dl_round_up(p.count);
-    const int lead = dl_lead(count, twice ? 7 : 6);
+    const int lead = dl_lead(count, 6);
     const int skip = lanes * (row - count);
     const int8_t *const weights = p.weights + first * row + lanes * p.start;
     const intptr_t channels = (intptr_t)p.channels + 12 * first;
