@@ -35,6 +35,7 @@ from deltalab.plan.derive import with_cheapest_kernels
 from deltalab.plan.search import SPELLED_BYTES
 from deltalab.verify.signals import varied_signal
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 CORES = ["M4", "M3", "M0+"]
 BATCH_NORM = [with_constant(kind, lambda shape: shape[3:]) for kind in ("MUL", "ADD")]
 

@@ -14,7 +14,7 @@ from deltalab.cli import main
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
 from deltalab.model.geometry import geometry_of
-from deltalab.model.ops import Gather, Table
+from deltalab.model.ops import Gather, Lookup
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.explain import layer_rows
 from deltalab.rewrite.unpadding import without_padding
@@ -27,7 +27,7 @@ HEAD = [b.global_mean(), b.dense(3)]
 
 def computing(model, windows):
     parts = zip(model.layers, geometry_of(model), run_layers(model, windows), strict=True)
-    return {each[0].name: each for each in parts if not isinstance(each[0].op, Gather | Table)}
+    return {each[0].name: each for each in parts if not isinstance(each[0].op, Gather | Lookup)}
 
 
 def same_columns(old, new, before):

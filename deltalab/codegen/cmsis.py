@@ -10,7 +10,7 @@ from deltalab.codegen.source import joined
 from deltalab.errors import Refused
 from deltalab.kernels import text
 from deltalab.model.graph import Model, Read
-from deltalab.model.ops import Across, Add, Conv, Depthwise, Mul, Pool, Softmax, Table, Weighted
+from deltalab.model.ops import Across, Add, Conv, Depthwise, Lookup, Mul, Pool, Softmax, Weighted
 from deltalab.plan.stores import Scratch
 
 
@@ -122,7 +122,7 @@ class Calls:
             self._add(op)
         elif isinstance(op, Mul) and op.constant is None and layer.reads[0].stride == 1:
             self._multiply(op)
-        elif isinstance(op, Table) and plain:  # the library has no call for most of these
+        elif isinstance(op, Lookup) and plain:  # the library has no call for most of these
             address, values = (
                 self._input(layer.reads[0], False)[0],
                 self._array("int8_t", op.values),

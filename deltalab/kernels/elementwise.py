@@ -11,7 +11,7 @@ from deltalab.kernels import text
 from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.kernels.line import lines_of
 from deltalab.model.fixedpoint import Requantiser, Scale
-from deltalab.model.ops import Add, Binary, Chain, Extremum, Mul, Prelu, Table
+from deltalab.model.ops import Add, Binary, Chain, Extremum, Lookup, Mul, Prelu
 
 # Cycles for one byte with DSP, with Thumb-2 and with Thumb-1.
 _CYCLES = {
@@ -25,8 +25,8 @@ _CYCLES = {
 }
 
 
-class TableKernel(Kernel[Table]):
-    header, serves = "elementwise.h", Table
+class TableKernel(Kernel[Lookup]):
+    header, serves = "elementwise.h", Lookup
     entry_cycles = 4
 
     def column_cycles(self, isa: Isa) -> float:

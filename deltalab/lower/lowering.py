@@ -14,7 +14,7 @@ from deltalab.lower.recurrences import fused_lstm
 from deltalab.lower.sliding import SLIDING, sliding, transposed
 from deltalab.lower.views import Network, bytes_of
 from deltalab.model.fixedpoint import Requantiser
-from deltalab.model.ops import Across, Op, Pool, Table
+from deltalab.model.ops import Across, Lookup, Op, Pool
 
 BINARY = ("ADD", "SUB", "MUL", "PRELU", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE")
 MAX_SOFTMAX_DEPTH = 511  # beyond it, tflite-micro's own last shift can be undefined
@@ -42,13 +42,13 @@ def table(network: Network, name: str, view: np.ndarray, values: np.ndarray) -> 
     order = _order(network, view[..., None])
     read, values = network.read(_arranged(view, order)), np.clip(values, -128, 127).astype(np.int8)
     before = network.layers[read.source]
-    if isinstance(before.op, Table) and (read.stride, read.pad, len(order)) == (
+    if isinstance(before.op, Lookup) and (read.stride, read.pad, len(order)) == (
         1,
         0,
         before.columns,
     ):
         read, values = before.reads[0], values[before.op.values.astype(int) + 128]
-    return _scattered(order, network.add(name, Table(values), (read,), *order.shape), view.shape)
+    return _scattered(order, network.add(name, Lookup(values), (read,), *order.shape), view.shape)
 
 
 def _unary(call: Call) -> np.ndarray:

@@ -209,7 +209,7 @@ class Pool(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Op):
+class Lookup(Op):
     """Any function of one byte: entry x + 128 is its value at x."""
 
     values: np.ndarray
