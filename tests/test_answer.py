@@ -74,6 +74,17 @@ def test_steps_that_make_another_model_come_last_and_can_be_pasted(tmp_path, mon
     assert main(shlex.split(last["command"])[1:]) == 0 and len(list(tmp_path.iterdir())) == 2
 
 
+def test_frames_that_the_first_layer_takes_apart_get_a_step(tmp_path, capsys):
+    path = tmp_path / "m.tflite"
+    b.build([b.conv(8, 8, stride=4), *HEAD], window=240, frame=1).save(
+        path := tmp_path / "m.tflite"
+    )
+    found = as_json(capsys, "report", path, "--frame-size", 20, "--sample-rate", 10)["answer"]
+    step = found["next_steps"][0]
+    assert step["command"].endswith("m.tflite --frame-size 1 --stride 20 --sample-rate 200")
+    assert step["exact"] and as_json(capsys, *shlex.split(step["command"])[1:])["answer"]["yes"]
+
+
 def test_carrying_the_state_is_offered_with_its_gain():
     model = b.build([b.lstm(8), b.crop(-1)], window=16)
     step = dl.report(model).next_steps[-1]

@@ -235,6 +235,32 @@ def test_a_flat_model_of_features_is_not_calibrated_on_sound():
         dl.convert(net, file.getvalue(), frame_size=8)
 
 
+def test_a_converted_file_loads_as_it_was_calibrated_whatever_reshapes_follow():
+    for shape, values in (((1, 16, 3), NOISE), ((1, 48), npy(np.sin(np.arange(600.0))[:, None]))):
+        steps = ("Reshape", [0, np.int64([1, 4, 12])]), ("MatMul", [1, np.ones((12, 2))])
+        model = dl.convert(onnx_file(*steps, shape=shape), values).model
+        assert dl.load(model.origin.content).window == model.window == shape[1]
+
+
+def test_a_guessed_rate_is_not_stored_where_another_is_as_likely():
+    def log(step):
+        rows = (f"{n * step},{np.sin(n)},{np.cos(n)},{np.sin(n / 3)}" for n in range(200))
+        return "\n".join(["timestamp,x,y,z", *rows]).encode()
+
+    net = onnx_file(("MatMul", [0, np.ones((3, 2))]), shape=(1, 8, 3))
+    found = dl.convert(net, log(20))
+    assert found.model.metadata.sample_rate == 50 and "guesses" in repr(found)
+    with pytest.raises(dl.Refused, match=r"1000 Hz or 1: .*sample_rate"):
+        dl.convert(net, log(1000))
+
+
+def test_each_measure_is_held_against_its_own_spread():
+    weights, means = np.array([[15, 0], [0, 0.3], [0, 0]]), np.array([120.0, 37])
+    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
+    with pytest.raises(dl.Refused, match=r"an error of [4-7]\d\.\d% of its spread"):
+        dl.convert(net, NOISE, time_axis=1)
+
+
 def test_a_closing_argmax_becomes_the_top_class():
     model = dl.convert(FIELD / "argmax.onnx", npy(CIRCUIT[EARLY])).model
     rows = rows_of(model, CIRCUIT, 8)
@@ -328,7 +354,8 @@ def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
 
     path = FOLDER / "pooled_script.onnx"
     found = dl.convert(path, log(50), labels="exercise")
-    assert found.model.metadata == replace(dl.shipped().metadata, units=("g", *[""] * 5))
+    said = replace(dl.shipped().metadata, units=("g", *[""] * 5), time_first=True)
+    assert found.model.metadata == said
     assert min(found.comparison.accuracy) > 0.8
     with pytest.raises(dl.Refused, match=r"different rates.*50 Hz.*60 Hz.*sample_rate"):
         dl.convert(path, [log(50), log(60)])

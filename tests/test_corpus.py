@@ -11,8 +11,6 @@ from deltalab.model.ops import Conv
 from deltalab.model.window import run_layers, windows_of
 from deltalab.verify.signals import varied_signal
 
-pytestmark = pytest.mark.usefixtures("shortcuts")
-
 
 def pytest_generate_tests(metafunc):
     paths, everything = corpus_paths(metafunc.config), metafunc.config.getoption("everything")

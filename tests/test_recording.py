@@ -465,8 +465,20 @@ def test_a_sensor_in_other_units_is_refused_but_a_device_at_rest_is_read():
     resting = np.random.default_rng(0).normal([0, 0, 9.8, 0, 0, 0], 0.2, (400, 6))
     resting[200:203, 0] = 15  # a knock on the table
     assert read(resting).shape == (400, 6)
+    shaken = resting + motion(SECONDS) * np.repeat([9, 0], 3)  # without turning
+    assert read(shaken).shape == (400, 6)
+    with pytest.raises(dl.Refused, match=r"Gravity is 1.[3-9]\d*, as in g"):
+        read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([1.5, 50], 3))
     with pytest.raises(dl.Refused, match=r"Gravity is 0.9\d*, as in g and not m/s²"):
         read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([0, 50], 3))
+
+
+@pytest.mark.parametrize("old, new", [("a", "FreeAcc_"), ("w", "rotation_")])
+def test_another_signal_of_a_sensor_is_not_taken_for_it(old, new):
+    with pytest.raises(dl.Refused, match=f"is clearly {old}x"):
+        dl.read_recording(log(f"t,{AXES.replace(old, new)}", SECONDS, motion(SECONDS)), WATCH)
+    rates = log(f"t,{AXES.replace('w', 'rotationRate.')}", SECONDS, motion(SECONDS))
+    assert np.array_equal(dl.read_recording(rates, WATCH), MOTION)
 
 
 def test_a_row_of_units_counts_and_other_names_or_units_are_refused():

@@ -53,4 +53,6 @@ def step_command(step: Step, source: Sequence[str]) -> str:
         return _command(
             "unpad", source, step.case, ["stride"], out=f"{step.case.model.name}.tflite"
         )
+    if Setting("frame_size", frame := step.case.model.frame_size) in step.changes:
+        source = [source[0], "--frame-size", str(frame)]
     return _command("report", source, step.case, _PLANNING + _JUDGING)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from deltalab.errors import Command, Refused, Setting
+from deltalab.lower.importer import load
 from deltalab.measurement.case import Case, in_parallel
 from deltalab.measurement.verdict import Verdict
 from deltalab.plan.carry import carry_state
@@ -49,16 +50,22 @@ def next_steps(case: Case, verdict: Verdict) -> list[Step]:
         gains = min(gain, gain * other.stride / case.stride) >= LEAST_GAIN  # for each sample too
         if left > obstacles or (left == obstacles and not gains):
             return None
-        values = {name: getattr(other, name) for name in ("stride", "ram_budget")}
-        settings = [
-            Setting(name, new) for name, new in values.items() if new != getattr(case, name)
-        ]
+        settings = [each for each in _settings(other) if each not in _settings(case)]
         return Step(about, other, (*commands, *settings), found, gain)
 
-    ideas = _lined_up, _budgeted, _keeping_up, _unpadded, _carried
+    ideas = _lined_up, _budgeted, _keeping_up, _in_smaller_frames, _unpadded, _carried
     steps = {step.changes: step for step in in_parallel(tried, ideas) if step}.values()
     ranked = sorted(steps, key=lambda s: (not s.exact, len(s.verdict.obstacles), -s.gain))
     return ranked[:MOST_STEPS]
+
+
+def _settings(case: Case) -> list[Setting]:
+    return [
+        Setting("frame_size", case.model.frame_size),
+        Setting("stride", case.stride),
+        Setting("ram_budget", case.ram_budget),
+        Setting("sample_rate", case.assumptions.sample_rate),
+    ]
 
 
 def _lined_up(case: Case, _: Verdict) -> Idea:
@@ -106,6 +113,20 @@ def _keeping_up(case: Case, verdict: Verdict) -> Idea:
         if replace(other.verdict, slowdown=verdict.board_ratio).load.worst <= 1:
             return f"Stride {stride} keeps up", other
     return None
+
+
+def _in_smaller_frames(case: Case, _: Verdict) -> Idea:
+    """Where the first layer takes a frame apart, as for raw sound, no column may be shared."""
+    model, first, given = case.model, case.model.layers[1], case.assumptions
+    count, left_over = divmod(model.frame_size, first.features)
+    if left_over or first.columns != count * model.window or count == 1:
+        return None
+    other = load(model.origin.content, frame_size=first.features, name=model.name)
+    other = carry_state(other) if model.carries_state else other
+    rate = given.sample_rate and given.sample_rate * count
+    given = replace(given, sample_rate=rate, frame_cycles=given.frame_cycles / count)
+    about = f"Frames of {first.features} give the same decisions, and share their columns"
+    return about, replace(case, model=other, stride=count * case.stride, assumptions=given)
 
 
 def _unpadded(case: Case, _: Verdict) -> Idea:

@@ -57,18 +57,23 @@ def time_in(
     size, notes = math.prod(shape), []
     if not shape or min(shape) < 1:
         raise Refused(f"The input's shape is {list(shape)}: export it with a fixed window length.")
-    for op in graph.operators:
+    as_said = graph.metadata.time_first and len(shape) == 3 and frame_size in (None, shape[2])
+    for op in () if as_said else graph.operators:
         if op.kind in _RESHAPES and op.inputs[:1] == (tensor,) and op.outputs:
             tensor = op.outputs[0]
             new = graph.tensors[tensor].shape
             if math.prod(new) == size and min(new, default=0) > 0 and len(_long_axes(new)) > 1:
                 reshaped = new
-    if frame_size is not None:
+    if as_said and time_axis in (None, 1):
+        axis = 1
+    elif frame_size is not None:
         if time_axis is not None or size % whole_number("frame size", frame_size, size):
             raise Refused(
                 f"Give either a time axis, or a frame size that divides the input's {size} values."
             )
-        if len(axes := _long_axes(reshaped)) > 1 and frame_size % (size // reshaped[axes[0]]):
+        axes, last = _long_axes(reshaped), graph.tensors[tensor].shape
+        is_series = len(last) > 2 and last[-1] == 1 and max(last) == size  # of single values
+        if len(axes) > 1 and frame_size % (size // reshaped[axes[0]]) and not is_series:
             raise Refused(
                 f"A frame size of {frame_size} cuts through a sample: the model takes "
                 f"{list(reshaped)}, with {size // reshaped[axes[0]]} values in each. Leave the "

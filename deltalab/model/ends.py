@@ -23,6 +23,7 @@ class Metadata:
     classes: tuple[str, ...] = ()
     loss: str = ""  # how far it is from the model that it was made of, where that was accepted
     original_macs: int = 0  # for one window of the model that it was unpadded from
+    time_first: bool = False  # the input is [1, window, channels], whatever reshapes follow
 
     def at_rate(self, rate: float | None) -> "Metadata":
         """With the rate that the user gives, which must not contradict the model."""
@@ -56,7 +57,8 @@ class Metadata:
                 "The model's metadata named deltalab is damaged: it is a JSON object with a "
                 f"sample_rate in Hz, and lists of names for {', '.join(_LISTS)}."
             ) from None
-        return cls(rate, tuple(channels), tuple(units), tuple(classes), loss, int(macs))
+        names = tuple(channels), tuple(units), tuple(classes)
+        return cls(rate, *names, loss, int(macs), bool(said.get("time_first")))
 
 
 @dataclass(frozen=True)

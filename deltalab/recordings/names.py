@@ -23,9 +23,9 @@ _SPELLINGS = {
 }
 _SYNONYMS = {
     "acc": r"a|acc|acce?l|accelerat(ion|or)|accelerometer",
-    "gyro": r"g|w|gyr|gyroscope|omega|rotation|angular",
+    "gyro": r"g|w|gyr|gyroscope|omega|angular",
     "mag": r"m|magn|magnetometer|magnetic",
-    "linear": r"lin|user|body",
+    "linear": r"lin|user|body|free",
     "gravity": r"grav",
 }
 _OTHER_SIGNALS = {"linear", "gravity"}  # acceleration without gravity, and gravity alone
@@ -71,6 +71,7 @@ def split_words(name: str) -> list[str]:
 def words_of(name: str) -> set[str]:
     """`Acc X (g)`, `accX`, `ax` and `accelerometer_x` all give acc and x."""
     found, name = set[str](), re.sub(_G_FORCE, "total acc ", unit_in(name)[0])
+    name = re.sub("(?i)rotation[ _.]?rate", " gyro ", name)  # a rotation alone may be an angle
     for word in split_words(re.sub("(?i)(including|with)[ _]?gravity", " total ", name)):
         joined = re.fullmatch(r"(.+)([xyz])", word) or re.fullmatch(r"([xyz])(.{3,})", word)
         parts = {_standard(part, _SYNONYMS) for part in joined.groups()} if joined else set()

@@ -16,7 +16,7 @@ from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source
 from deltalab.lower.tables import rounded
-from deltalab.model.ends import SOUND, Metadata, Quantisation
+from deltalab.model.ends import SOUND, Metadata
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of, with_gaps
 from deltalab.recordings.clock import SLOWEST, Clock, read_clock
@@ -27,7 +27,7 @@ from deltalab.recordings.text import text_sheet
 
 Columns = Sequence[str | int] | None
 MUCH_CLIPPING = 0.05
-LONG_INPUT = 4000  # values: a quarter of a second of sound, and more than features usually are
+LONG_INPUT, LONG_FRAME = 4000, 80  # values: more than features usually are
 GRAVITY = 9.80665
 
 
@@ -179,19 +179,21 @@ def open_recording(
         graph, size = flatfile.read(model.origin.content), model.window * model.frame_size
         shape = graph.tensors[graph.inputs[0]].shape
         # A flat input is cut into frames, unless its last axis says that it has one channel.
-        if framed := max(shape) == size and (len(shape) < 3 or model.frame_size > 1):
-            check_takes_sound(graph, sheet, model.input)
+        is_flat = max(shape) == size and (len(shape) < 3 or model.frame_size > 1)
+        if framed := is_flat or len(model.origin.input_shape) == 2:  # as with a frame size
+            check_takes_sound(graph, sheet, model)
     return recording_of(sheet, model.frame_size, said, columns, labels, framed, loudest)
 
 
-def check_takes_sound(graph: Graph, sheet: Sheet, own: Quantisation) -> None:
-    """Its first layer reads single samples, or it takes a long input in the range of sound."""
+def check_takes_sound(graph: Graph, sheet: Sheet, model: Model) -> None:
+    """Its first layer reads single samples, or it takes many values in the range of sound."""
     layers = (op for op in graph.operators if op.kind.endswith(("2D", "CONNECTED")))
     shape = next((graph.tensors[op.inputs[0]].shape[1:] for op in layers), ()) or (1,)
     by_sample = shape[-1] == 1 and max(shape) == math.prod(shape)
-    size = math.prod(graph.tensors[graph.inputs[0]].shape)
-    is_long_sound = size >= LONG_INPUT and not 0.01 < own.scale < 8  # as far as 1, or 16 bits
-    if abs(own.zero_point) >= 64 or not (by_sample or is_long_sound):
+    own, size = model.input, model.window * model.frame_size
+    has_its_range = not 0.01 < own.scale < 8  # as far as 1, or 16 bits
+    is_long = size >= LONG_INPUT or model.frame_size >= LONG_FRAME
+    if abs(own.zero_point) >= 64 or not (by_sample or (has_its_range and is_long)):
         raise Refused(
             f"{sheet.name!r} is raw sound, and nothing shows that this model's {size} values are: "
             "if they are features, run its front end and give what that computes. If they are "
@@ -286,16 +288,18 @@ def _quantise(
     blocks: Iterable[np.ndarray], model: Model, names: list[str], allow: bool, stated: Any = False
 ) -> np.ndarray:
     """`stated` marks the channels whose unit is known to be the model's."""
-    clipped, varies = np.zeros(model.frame_size, int), np.zeros(model.frame_size, bool)
+    clipped, spread, jumps = np.zeros((3, model.frame_size))
 
     def to_bytes(values: np.ndarray) -> np.ndarray:
         steps = rounded(model.input.steps(values)) + model.input.zero_point
         clipped[:] += np.count_nonzero((steps < -128) | (steps > 127), axis=0)
-        varies[:] |= (values != values[0]).any(axis=0)
+        spread[:] += len(values) * values.var(axis=0, dtype=float)
+        jumps[:] += np.square(np.diff(values, axis=0), dtype=float).sum(axis=0)
         return np.clip(steps, -128, 127)
 
     signal = _joined(map(to_bytes, blocks), model)
-    faults = _faults(signal, model, clipped / len(signal), varies, ~np.resize(stated, len(varies)))
+    unsure = ~np.resize(stated, model.frame_size)
+    faults = _faults(signal, model, clipped / len(signal), jumps > 0, jumps < spread, unsure)
     for what, channels in () if allow else faults:
         ends = model.input.real(np.repeat([[-128], [127]], model.frame_size, axis=1))
         low, high = sorted(ends[:, channels[0]])
@@ -310,7 +314,7 @@ def _quantise(
 
 
 def _faults(
-    signal: np.ndarray, model: Model, clipped: np.ndarray, varies: np.ndarray, unsure: np.ndarray
+    signal: np.ndarray, model: Model, clipped: np.ndarray, varies: Any, smooth: Any, unsure: Any
 ) -> Iterator[tuple[str, Any]]:
     """Each sign of wrong units, with the channels that show it."""
     said, often = model.metadata, clipped > MUCH_CLIPPING
@@ -323,9 +327,10 @@ def _faults(
     lag, apart = min(1 + model.window // 4, len(signal) - 1), 1 + signal.size // 10**5
     some = signal[lag::apart].astype(int)
     motion = np.quantile(np.abs(some - signal[::apart][: len(some)]), 0.95, axis=0).max()
-    # Sensors fill their ranges, and in rad/s for °/s they fill a few levels.
-    levels, sensor = (4, 3) if said.channels or model.input.gains else (1, len(reach))
-    lost = varies & unsure & (reach <= levels) & (motion > 8 * reach)
+    # In rad/s for °/s, a sensor fills a few levels: smoothly, unlike its noise at rest.
+    are_sensors = bool(said.channels or model.input.gains)
+    levels, sensor, suspect = (4, 3, smooth) if are_sensors else (1, len(reach), varies)
+    lost = suspect & unsure & (reach <= levels) & (motion > 8 * reach)
     lost = varies if reach.max() == 1 else lost & (lost.sum() >= min(sensor, len(reach) / 2))
     if lost.any():
         yield "The signal is so small that it is lost in a level or two", np.flatnonzero(lost)
@@ -333,7 +338,8 @@ def _faults(
     if own and unsure[own].all() and (wanted := said.units[own[0]]):
         size = np.median(np.linalg.norm(model.input.real(some)[:, own], axis=1))
         for unit, gravity in (("g", 1), ("m/s²", GRAVITY)):
-            if 0.8 < size / gravity < 1.25 and (factor_between(unit, wanted) or 1) != 1:
+            factor = factor_between(unit, wanted) or 1  # by which the values would have to grow
+            if 0.5 < size / gravity < 2 and factor != 1 and factor * reach[own].max() < 512:
                 yield f"Gravity is {size:.3g}, as in {unit} and not {wanted}", own
 
 

@@ -147,7 +147,11 @@ def _compare(
     error = np.sqrt(np.mean((new - old) ** 2)) / (old.std() or np.abs(old).max() or 1)
     means, lost = (float(old.mean()), float(new.mean())), _lost(old, new, output)
     could_be_a_logit = output.size == 1 and old.min() < 0 < old.max()
-    if output.kind == "values" and not could_be_a_logit:
+    # Logits have both signs, and probabilities stay below 1.
+    if are_measures := _is_vector(output) and old.min() > 0 and old.max() > 1.001:
+        errors, spreads = np.sqrt(np.mean((new - old) ** 2, axis=0)), old.std(axis=0)
+        error = (errors / np.where(spreads > 0, spreads, old.mean(axis=0))).max()
+    if are_measures or (output.kind == "values" and not could_be_a_logit):
         return OutputComparison(name, float(error), means, None, (), lost, True)
     if output.kind == "scores":
         before, after = old.argmax(axis=1 + output.axis), new.argmax(axis=1 + output.axis)
@@ -172,9 +176,13 @@ def _compare(
     return OutputComparison(name, float(error), means, agreement, tuple(kept), lost, bool(by_error))
 
 
+def _is_vector(output: Output) -> bool:
+    return max(output.shape, default=1) == output.size <= 64
+
+
 def _lost(old: np.ndarray, new: np.ndarray, output: Output) -> tuple[int, ...]:
     """The places in a vector whose variation and size both vanish in a few levels."""
-    if max(output.shape, default=1) < output.size or output.size > 64:
+    if not _is_vector(output):
         return ()
     old, new = old.reshape(len(old), -1), new.reshape(len(old), -1)
     error, size = (np.sqrt(np.mean(each**2, axis=0)) for each in (new - old, old))

@@ -34,6 +34,7 @@ from deltalab.rewrite.labels import Classes
 ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
 MOST = 4000  # windows to compare on
 LEAST_AGREEMENT = 0.9
+DOUBTFUL = 400  # Hz: above it, a thousandth of the rate is a likely one too
 FEW_TIES = 0.02  # of the windows: with more, the output's scale costs a point of agreement
 
 
@@ -123,7 +124,8 @@ def convert(
     expected = original.run(inputs)
     if not all(np.isfinite(each).all() for each in expected):
         raise Refused("The original's outputs overflow on the recording: check its units.")
-    graph = replace(original.translate(shape, axis, unseen, inputs), metadata=said)
+    graph = original.translate(shape, axis, unseen, inputs)
+    graph = replace(graph, metadata=replace(said, time_first=True))
 
     closing = last_steps(graph)[0]
     last = closing.kind if closing else ""
@@ -137,7 +139,7 @@ def convert(
 
     found = best_attempt(graph, seen)
     if sheets[0].is_sound and (framed or len(original.shape) < 3):
-        check_takes_sound(graph, sheets[0], found.model.input)
+        check_takes_sound(graph, sheets[0], found.model)
     comparison, first = compared(found, rows := found.run(unseen)), found.model.outputs[0]
     are_logits = first.kind == "scores" and not last.endswith("SOFTMAX")
     ties = np.mean(np.ptp(np.sort(first.of(rows))[:, -2:], axis=1) == 0)
@@ -172,10 +174,6 @@ def _alike(
 
     What the model does not say, the first recording that does say it decides.
     """
-
-    def opened() -> list[Recording]:
-        return [recording_of(sheet, frame, said, columns, labels, framed) for sheet in sheets]
-
     named = next((sheet for sheet in sheets if sheet.has_names), None)
     if named and not said.channels:
         chosen = recording_of(named, frame, said, columns, labels, framed).channels
@@ -185,12 +183,19 @@ def _alike(
             said = replace(said, channels=names, units=units if any(units) else ())
     if sheets[0].is_sound and framed:
         said = replace(said, units=(SOUND,))
-    found = opened()
+    found = [recording_of(sheet, frame, said, columns, labels, framed) for sheet in sheets]
     rates = [(r.sheet.name, r.clock.rate / r.rows_per_sample) for r in found if r.clock.rate]
-    if rates and not said.sample_rate:
-        said = replace(said, sample_rate=common_rate(rates))
-        found = opened()
-    return found, said
+    if not rates or said.sample_rate:
+        return found, said
+    for each in found:
+        if each.clock.guessed_unit not in ("", "s") and (rate := each.clock.rate or 0) > DOUBTFUL:
+            raise Refused(
+                f"The clock of {each.sheet.name!r} has no unit, so its rate may be {rate:.4g} Hz "
+                f"or {rate / 1000:.4g}: put the unit in its name, as in 'time (ms)', or give ",
+                *(Setting("sample_rate"), "."),
+            )
+    said = replace(said, sample_rate=(rate := common_rate(rates)))
+    return [replace(each, rate=rate * each.rows_per_sample) for each in found], said
 
 
 def _windows_in(
