@@ -25,7 +25,7 @@ class Constants:
         self.routines: dict[str, dict[str, str]] = {}  # by path and symbol: the macro's line
         self.assembly: set[str] = set()  # the files that hold those macros
         self._paddings: dict[int, int] = {}
-        self._names: dict[object, str] = {}
+        self.names: dict[object, str] = {}
 
     def source(self) -> str:
         paddings = [
@@ -47,14 +47,14 @@ class Constants:
 
     def by_path(self, name: str, portable: CArray, dsp: CArray | None) -> str:
         """Equal tables are stored once: unrolled recurrences and twins repeat theirs."""
-        if (portable, dsp) not in self._names:
-            self._names[portable, dsp] = name
+        if (portable, dsp) not in self.names:
+            self.names[portable, dsp] = name
             definition = text.array(portable.kind, name, portable.items)
             if dsp:
                 own = text.array(dsp.kind, name, dsp.items)
                 definition = f"#if {DSP}\n{own}\n#else\n{definition}\n#endif"
             self.definitions.append(definition)
-        return self._names[portable, dsp]
+        return self.names[portable, dsp]
 
     def struct(
         self,
@@ -63,8 +63,8 @@ class Constants:
         fields: text.Fields,
         by_path: dict[str, text.Fields] | None = None,
     ) -> str:
-        if name not in self._names:
-            self._names[name] = name
+        if name not in self.names:
+            self.names[name] = name
             self.definitions.append(text.struct(kind, name, fields, by_path or {}))
         return f"&{name}"
 

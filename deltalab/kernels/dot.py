@@ -127,8 +127,9 @@ class DotKernel(Kernel[OwnOp]):
 
     def filter(self, site: CallSite) -> str:
         """The address of the layer's dl_filter."""
+        if (name := f"{self.layer.name}_filter") in site.constants.names:
+            return f"&{name}"
         dsp = None if self.mode is None else self.dsp_form(site, self.mode)
-        name = f"{self.layer.name}_filter"
         portable, thumb = self._portable_form(), self._thumb_routines(site)
         return define_filter(site.constants, name, self.conv, portable, dsp, {}, thumb)
 

@@ -13,8 +13,11 @@
 #endif
 
 #if defined(__GNUC__)
-/* Kernels are inlined into each layer, where the compiler knows every size. */
+#if defined(__OPTIMIZE__) /* kernels go into each layer, where the compiler knows every size */
 #define DL_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define DL_INLINE static inline __attribute__((unused))
+#endif
 #define DL_WORD_ALIGNED __attribute__((aligned(4)))
 #if defined(__clang__)
 #define DL_CALLED static __attribute__((noinline, unused)) DL_SMALL_FRAME
