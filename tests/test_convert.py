@@ -220,6 +220,65 @@ def test_small_channels_inside_a_network_get_gains():
     assert dl.convert(onnx_file(steps, rnn, head, shape=(1, 3, 21)), NOISE).comparison.error < 0.03
 
 
+SIZES = np.array([[1], [60], [0.5]])
+UNLIKE = npy(np.random.default_rng(0).normal(0, SIZES.ravel(), (600, 3)))
+TAPS = np.random.default_rng(0).normal(size=(4, 2, 3, 3))
+ROWS = "Unsqueeze", [0, [1]]
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [
+            ("ReduceMean", [0, [2]]),
+            ("Sub", [0, 1]),
+            ("Mul", [2, [[1], [-1], [1]] / SIZES]),
+            ("Conv", [3, TAPS[:, 0]]),
+        ],
+        [
+            ROWS,
+            ("AveragePool", [1], {"kernel_shape": [1, 2]}),
+            ("Conv", [2, TAPS[:2, :1, :1], [0.3, -0.3]]),
+            ("Conv", [3, TAPS[:, :1] / SIZES], {"group": 2}),
+        ],
+        [ROWS, ("Conv", [1, TAPS[:2, :1, :1]]), ("Relu", [2]), ("Conv", [3, TAPS / SIZES])],
+        [
+            ("MatMul", [0, TAPS.reshape(-1, 3)[:21]]),
+            ("Flatten", [1]),
+            ("MatMul", [2, 1 / SIZES.repeat(3, 0)]),
+        ],
+    ],
+    ids=["centred", "rows", "rectified rows", "dense over time"],
+)
+def test_unlike_channels_keep_their_ranges_until_weights_undo_them(nodes):
+    found = dl.convert(onnx_file(*nodes, shape=(1, 3, 21)), UNLIKE)
+    assert found.comparison.error < 0.04
+    assert_parity(dl.check_parity(dl.make_plan(found.model, 7), core=None, quick=True))
+
+
+def test_rows_keep_their_ranges_through_a_fused_relu():
+    out, valid = Editor(), {"Padding": flatfile.VALID, "StrideH": 1, "StrideW": 1}
+    first = out.tensor((1, 21, 3, 1)), *map(out.constant, (TAPS[:2, 0, :, :1, None], [0.3, -0.3]))
+    rows = out.apply("CONV_2D", first, (1, 19, 3, 2), FusedActivationFunction=1, **valid)
+    second = rows, *map(out.constant, (TAPS.transpose(0, 3, 2, 1) / SIZES, np.zeros(4)))
+    end = out.apply("CONV_2D", second, (1, 17, 1, 4), **valid)
+    assert dl.convert(flatfile.write(out.pruned(0, [end])), UNLIKE).comparison.error < 0.04
+
+
+@pytest.mark.parametrize(
+    ("nodes", "most"),
+    [
+        ([("Mul", [0, 0]), ("AveragePool", [1], {"kernel_shape": [9]}), ("Log", [2])], 0.08),
+        ([("Abs", [0]), ("ReduceMax", [1, [2]]), ("Div", [0, 2])], 0.03),
+    ],
+)
+def test_quiet_and_loud_windows_before_a_log_or_a_division(nodes, most):
+    sizes = np.repeat([[2], [90], [128], [100], [115], [75]], 100, axis=0)
+    recording = npy(np.random.default_rng(0).integers(-sizes, sizes, (600, 3)) / 128)
+    found = dl.convert(onnx_file(*nodes, shape=(1, 3, 21)), recording, accept_loss=True)
+    assert found.comparison.error < most
+
+
 def test_the_roundings_of_weights_cancel_on_a_smooth_signal():
     random = np.random.default_rng(0)
     weights, met = random.normal(size=(8, 20)), random.normal(size=(500, 20)).cumsum(axis=1)

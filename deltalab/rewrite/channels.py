@@ -1,6 +1,7 @@
 """Gives a tensor's channels ranges of their own, and undoes that in the layers that read it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -91,6 +92,11 @@ class _Change(NamedTuple):
         return _Change(*(each.min(axes, keepdims=True) for each in self))
 
 
+def _mixed(kernel: Sequence[int], old: Sequence[int], new: Sequence[int]) -> tuple[int, ...]:
+    """The axes on which a kernel that slides over a shape does not keep each place apart."""
+    return tuple(axis for axis in (1, 2) if kernel[axis - 1] > 1 or old[axis] != new[axis])
+
+
 class _Carrier(FloatGraph):
     """Carries a change of one tensor's channels through the graph, to weights that can undo it."""
 
@@ -165,7 +171,10 @@ class _Carrier(FloatGraph):
             return op
         if op.kind not in _POOLS:
             return None
-        if pooled := own.along((1, 2) if slides else tuple(self.data(op.inputs[1]).ravel())):
+        if slides:
+            sizes = op.options["FilterHeight"], op.options["FilterWidth"]
+            axes = _mixed(sizes, own.gains.shape, self.shape(y))
+        if pooled := own.along(axes if slides else tuple(self.data(op.inputs[1]).ravel())):
             self._set(y, *(each if slides else each.reshape(self.shape(y)) for each in pooled))
         return op if pooled else None
 
@@ -199,9 +208,12 @@ class _Carrier(FloatGraph):
                 taken = constant if op.kind == "SUB" else -constant
                 self._set(y, one.gains, one.shifts + one.gains * taken, one.channels)
                 return self.standing_in(op, a)
-            if op.kind == "MUL" and constant.min() > 0 and one.channels.max() >= 0:
-                self._set(y, one.gains / constant, one.shifts, one.channels)
-                return self.standing_in(op, a)
+            if op.kind == "MUL" and constant.all() and not np.allclose(one.gains, 1):
+                gains, signs = one.gains / abs(constant), np.sign(constant)  # as a ReLU needs
+                if compact(gains).size <= compact(one.gains).size:  # a taper is no channel's gain
+                    self._set(y, gains, one.shifts * signs, one.channels)
+                    signed = a if signs.min() > 0 else self.combine("MUL", a, self.constant(signs))
+                    return self.standing_in(op, signed)
         if op.kind in ("MUL", "DIV"):
             self._set(y, one.gains * other.gains ** (1 if op.kind == "MUL" else -1), 0.0)
             return replace(op, inputs=(self._unshifted(a), self._unshifted(b)))
@@ -229,17 +241,38 @@ class _Carrier(FloatGraph):
         if weights is None:
             return None
         x = self._unshifted(x) if op.options.get("Padding") == SAME else x
-        depth = weights.shape[1] if op.kind == "FULLY_CONNECTED" else self.shape(x)[-1]
-        if not (own := _Change(*(each.reshape(-1, depth) for each in self._of(x))).along((0,))):
-            return None
+        y, own, axis = op.outputs[0], self._of(x), DENSE[op.kind]
+        kernel = weights if weights.ndim == 4 else weights[:, None, None]
+        if weights.ndim == 2:
+            own = _Change(*(each.reshape(1, 1, -1, weights.shape[1]) for each in own))
+        old, taps = own.gains.shape, kernel.shape
+        new = self.shape(y) if weights.ndim == 4 else (*old[:3], len(weights))
+
+        def summed(values: np.ndarray) -> np.ndarray:
+            return np.moveaxis(values, axis, 0).reshape(new[3], -1).sum(axis=1)
 
         def by_weight(values: np.ndarray) -> np.ndarray:
             if op.kind == "DEPTHWISE_CONV_2D":
-                return values[0].repeat(weights.shape[3] // depth)
-            groups = values.reshape(-1, *[1] * (weights.ndim - 2), weights.shape[-1])
-            return groups.repeat(len(weights) // len(groups), axis=0)
+                return values.repeat(taps[3] // old[3], axis=3)
+            groups = np.concatenate(np.split(values, old[3] // taps[3], axis=3))
+            return groups.repeat(taps[0] // len(groups), axis=0)
 
-        new = weights / by_weight(own.gains)
-        added = np.moveaxis(new * by_weight(own.shifts), DENSE[op.kind], 0)
-        bias = self.bias_of(op) - added.reshape(len(added), -1).sum(axis=1)
-        return replace(op, inputs=(x, self.constant(new), self.constant(bias)))
+        if met := own.along((0, *(a for a in (1, 2) if (taps[a], new[a]) != (old[a], 1)))):
+            kernel = kernel / by_weight(met.gains)  # each weight always meets the same change
+            bias = self.bias_of(op) - summed(kernel * by_weight(met.shifts))
+            kernel = kernel.reshape(weights.shape)
+            return replace(op, inputs=(x, self.constant(kernel), self.constant(bias)))
+        # Rows that the layer keeps apart keep their gains. No one bias suits them, so it waits.
+        rows = own.along((*_mixed(taps[1:3], old, new), 3))
+        looped = any(each.bodies and y in each.inputs for each in self.original.operators)
+        if not rows or looped or op.options.get(FUSED, 0) > 1:
+            return None
+        sums = self.tensor(self.shape(y)) if op.options.get(FUSED) else y
+        fields = rows.gains, rows.shifts * summed(kernel) - rows.gains * self.bias_of(op)
+        self._set(sums, *(np.broadcast_to(each, new).reshape(self.shape(y)) for each in fields))
+        inputs, plain = (x, op.inputs[1], self.constant([0] * new[3])), op.options | {FUSED: 0}
+        op = replace(op, inputs=inputs, outputs=(sums,), options=plain)
+        if sums == y:
+            return op
+        self.operators.append(op)
+        return self._carried(Operator("RELU", (sums,), (y,), name=op.name))

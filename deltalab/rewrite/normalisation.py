@@ -4,6 +4,7 @@ The variances of loud and quiet windows span more than a byte. So the values are
 their largest, roughly. The exact normalisation that follows takes out that step's error too.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from deltalab.rewrite.floatgraph import compact
 
 QUIETEST = 1 / 64  # of the largest value: what stays below is a few levels, and raised no more
 LEAST_VARIANCE = 0.01  # of values whose largest is 1
+WIDE = 8  # the largest factor over the smallest
 
 
 class _Product(NamedTuple):
@@ -33,12 +35,18 @@ def steadied(graph: Graph, windows: np.ndarray) -> Graph:
     operands = [at for each in products.values() for at in (each.x, each.factor)]
     watched = [*operands, *products, *(op.outputs[0] for op in sums)]
     values = litert.values_of(graph, watched, windows) if products else {}
+    inverses = {op.outputs[0] for op in graph.operators if op.kind == "DIV"}
     for op in graph.operators:
         y = op.outputs[0]
         at = next((at for at in (op.inputs if op in sums else [y]) if at in products), None)
         if at and (new := _normalised(out, products[at], values, y)):
             del products[at]
             op = out.standing_in(op, new)
+        elif y in products and products[y].factor in inverses:
+            x, factor, _ = products[y]
+            if 0 < WIDE * values[factor].min() < values[factor].max():  # a byte holds its root
+                root = out.apply("SQRT", [factor])
+                op = replace(op, inputs=(out.combine("MUL", x, root), root))
         out.operators.append(op)
     return graph if len(out.operators) == len(graph.operators) else out.edited()
 

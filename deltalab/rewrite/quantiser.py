@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.formats.editor import Editor, Quantised, needed
+from deltalab.formats.editor import FUSED, Editor, Quantised, needed
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import Cell, Matrix, cell_of, loop, scales_of
 from deltalab.lower.ends import last_steps
@@ -179,8 +179,11 @@ class _Quantiser(Editor):
         if fills_its_range and len(function.steps) == 1 and 2**-12 < scale < 1:
             self._set(y, _FIXED[op.kind])
             return op
-        values = function(self._reals(x))
-        if np.abs(values - self._reals(x)).max() < 0.51 * scale and scale < 2 * own[0]:
+        reals, met = self._reals(x), self.seen[x].some
+        if self.seen[x].range[0] >= 0 and (small := met[met < scale / 2]).size:
+            reals[reals == 0] = np.median(small)  # what rounds to 0 is seldom 0, as a log shows
+        values = function(reals)
+        if np.abs(values - reals).max() < 0.51 * scale and scale < 2 * own[0]:
             self._set(y, self.quantised(x))
             return self.standing_in(op, x)
         self._set(y, own)
@@ -249,13 +252,17 @@ class _Quantiser(Editor):
 
     def _arithmetic(self, op: Operator) -> Operator:
         """The result's scale is never so fine that tflite-micro's factors leave their ranges."""
-        operands = op.inputs
+        operands, x, y = op.inputs, op.inputs[0], op.outputs[0]
         if op.kind == "ADD" and (mask := self.tensors[op.inputs[1]].data) is not None:
-            least = self.ranges[op.outputs[0]][0] - self.seen[op.inputs[0]].range[1]  # like -inf
-            operands = (op.inputs[0], self.constant(np.maximum(mask, least)))
+            is_plain = self.shape(x) == self.shape(y) and not op.options.get(FUSED)
+            if is_plain and np.abs(mask).max() < self.quantised(x)[0] / 64:
+                self._set(y, self.quantised(x))  # an epsilon is not worth rounding again
+                return self.standing_in(op, x)
+            least = self.ranges[y][0] - self.seen[x].range[1]  # like -inf
+            operands = (x, self.constant(np.maximum(mask, least)))
         inputs = tuple(map(self._in, operands))
         scales = [self.quantised(at)[0] for at in inputs if self.tensors[at].type == "int8"]
-        y, least = op.outputs[0], max(scales) / 2**6
+        least = max(scales) / 2**6
         if op.kind in ("MUL", "BATCH_MATMUL", "SQUARED_DIFFERENCE"):
             least = (max(scales) ** 2 if op.kind.startswith("SQ") else scales[0] * scales[1]) / 2**4
         low, high = self.ranges[y]
