@@ -1,6 +1,7 @@
 """Stopping cleanly: no step left half done, and no child process left running."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import threading
@@ -35,6 +36,10 @@ def terminate(number: int, _: object) -> None:
     stopping.set()
     for child in list(_children):
         child.kill()
+    # The exception can strike where a library holds a lock, for which other threads then wait.
+    last_resort = threading.Timer(10, os._exit, [128 + number])
+    last_resort.daemon = True
+    last_resort.start()
     raise SystemExit(128 + number)
 
 
@@ -48,13 +53,13 @@ def run_child(
 ) -> subprocess.CompletedProcess[bytes]:
     """Like subprocess.run, but `terminate` ends it from any thread."""
     pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(arguments, **pipes, **options) as child:
-        _children.add(child)
-        try:
-            check_not_stopping()
-            out, errors = child.communicate(given)
-        finally:
-            child.kill()
-            _children.remove(child)
+    with contextlib.ExitStack() as undo:
+        with held_back(signal.SIGINT, signal.SIGTERM):  # or a child just started would be lost
+            child = undo.enter_context(subprocess.Popen(arguments, **pipes, **options))
+            _children.add(child)
+            undo.callback(_children.remove, child)
+            undo.callback(child.kill)
+        check_not_stopping()
+        out, errors = child.communicate(given)
     check_not_stopping()
     return subprocess.CompletedProcess(arguments, child.returncode, out, errors)

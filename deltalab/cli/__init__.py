@@ -10,6 +10,7 @@ import mmap
 import os
 import signal
 import sys
+import tempfile
 import traceback
 import warnings
 from collections.abc import Sequence
@@ -52,6 +53,9 @@ def _dispatch(words: list[str]) -> int:
         raise MemoryError
     np.ones((128, 128)) @ np.ones((128, 128))  # BLAS exits with 1 if it finds no room later
     with warnings.catch_warnings(), contextlib.ExitStack() as undo:
+        # All temporary folders go in one, since a signal can strike just as one is being made.
+        undo.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
+        tempfile.tempdir = undo.enter_context(tempfile.TemporaryDirectory())
         undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
         return arguments.run(arguments)
