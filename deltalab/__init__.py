@@ -4,8 +4,9 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 # Idle BLAS threads would spin on the cores that the emulator and the compiler need.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
@@ -13,7 +14,7 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 from deltalab import builder
 from deltalab.answer.report import report
 from deltalab.answer.unpad import compare, unpad
-from deltalab.cores.devices import devices
+from deltalab.cores.devices import Device, devices
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused
 from deltalab.examples import SHIPPED, circuit, shipped, workout
@@ -22,6 +23,7 @@ from deltalab.measurement.assumptions import Assumptions
 from deltalab.measurement.case import measure, sweep
 from deltalab.measurement.cmsis import Baseline, measure_cmsis, recorded_cmsis
 from deltalab.measurement.functions import compile_c, time_function
+from deltalab.measurement.measure import Measurement
 from deltalab.measurement.verdict import judge
 from deltalab.model.graph import Model
 from deltalab.model.window import run_layer
@@ -72,18 +74,32 @@ __all__ = [
 ]
 
 
+# What an argument of each type is, and where to get one.
+_TYPES: dict[Any, str] = {
+    Model: "a model, not {}: get it from dl.load(path) or dl.shipped(name)",
+    Plan: "a plan, not {}: get it from dl.make_plan",
+    Measurement: "a measurement, not {}: get it from dl.measure",
+    Assumptions: "dl.Assumptions, not {}",
+    Device: "a device's name, not {}: see dl.devices()",
+    os.PathLike: "a path, not {}",
+    Iterable: "a list, not {}",
+}
+
+
 def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuses anything else where a model or a plan belongs, such as a model's name."""
+    """Refuses anything else where one of those types belongs, such as a model's name."""
     signature = inspect.signature(function)
-    ways = {"model": (Model, "dl.load(path) or dl.shipped(name)"), "plan": (Plan, "dl.make_plan")}
 
     @functools.wraps(function)
     def checked(*arguments: Any, **named: Any) -> Any:
-        given = signature.bind(*arguments, **named).arguments
-        for name, (kind, way) in ways.items():
-            default = signature.parameters[name].default if name in given else None
-            if (value := given.get(name)) is not default and not isinstance(value, kind):
-                raise Refused(f"This takes a {name}, not {value!r:.60}: get it from {way}.")
+        for name, value in signature.bind(*arguments, **named).arguments.items():
+            hint = signature.parameters[name].annotation
+            options = get_args(hint) if isinstance(hint, UnionType) else [hint]
+            types = tuple(get_origin(each) or each for each in options)
+            wanted = next((_TYPES[each] for each in types if each in _TYPES), None)
+            if wanted and not isinstance(value, types):
+                given = repr(value[:60]) if isinstance(value, str) else type(value).__name__
+                raise Refused(f"As {name}, dl.{function.__name__} takes {wanted.format(given)}.")
         return function(*arguments, **named)
 
     return checked

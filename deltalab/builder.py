@@ -77,32 +77,51 @@ def build(
     name: str = "built",
 ) -> Model:
     """A model on `window` samples, each of `frame` channels or of (width, channels)."""
-    draft, window = Draft(seed), whole_number("window", window, limits.WINDOW)
-    shape = (1, window, *(frame if isinstance(frame, tuple) else (1, frame)))
+    if not isinstance(layers, Sequence):
+        raise Refused("The layers go in a list, such as [conv(16, 5), global_mean()].")
+    window = whole_number("window", window, limits.WINDOW)
+    draft = Draft(whole_number("seed", seed, 2**64, least=0))
+    shape = (1, window, *_pair("frame", frame if isinstance(frame, tuple) else (1, frame)))
     output = chain(*layers)(draft, draft.tensor(shape, draft.fresh()))
     return load(flatfile.write(draft.graph(output)), time_axis=1, name=name)
 
 
 def chain(*layers: Step) -> Step:
+    for layer in layers:
+        if not callable(layer) or layer in globals().values():
+            name = getattr(layer, "__name__", layer)
+            raise Refused(f"{name!r} is no layer: give what a call such as conv(16, 5) returns.")
     return lambda draft, x: reduce(lambda x, layer: layer(draft, x), layers, x)
+
+
+def _pair(what: str, given: Pair) -> tuple[int, ...]:
+    sizes = given if isinstance(given, tuple) and len(given) == 2 else (given, 1)
+    return tuple(whole_number(what, size, limits.WINDOW) for size in sizes)
+
+
+def _described(shape: Sequence[int]) -> str:
+    width = f" by {shape[2]}" if shape[2] > 1 else ""
+    return f"{shape[1]} steps{width} of {shape[3]} channels"
 
 
 def _slide(
     draft: Draft, x: int, kernel: Pair, stride: Pair, dilation: Pair, padding: str
 ) -> tuple[int, tuple[int, ...], list[int], dict[str, Any]]:
     """The padded input, the kernel's sizes, the output's sizes and the operator's options."""
-    kernels, strides, dilations = (
-        tuple(whole_number("kernel, stride or dilation", size, limits.WINDOW) for size in pair)
-        for pair in (p if isinstance(p, tuple) else (p, 1) for p in (kernel, stride, dilation))
-    )
+    kernels, strides = _pair("kernel", kernel), _pair("stride", stride)
+    dilations = _pair("dilation", dilation)
     if padding not in _PADDINGS:
         raise Refused(f"There is no padding {padding!r}: choose from {', '.join(_PADDINGS)}.")
     reach = (np.array(kernels) - 1) * dilations
     if padding == "causal":
         x = pad(int(reach[0]), 0)(draft, x)
     sizes = -((reach * (padding != "same") - draft.shape(x)[1:3]) // strides)
-    if sizes.min() < 1:
-        raise Refused(f"A kernel spans {reach + 1} of {draft.shape(x)[1:3]}: use a longer window.")
+    for axis in np.flatnonzero(sizes < 1):
+        unit, way_out = [("steps", "longer window"), ("values across", "wider frame")][axis]
+        raise Refused(
+            f"A kernel spans {reach[axis] + 1} {unit}, and its input has only "
+            f"{draft.shape(x)[1 + axis]}: use a smaller kernel, or a {way_out}."
+        )
     options = {"Padding": int(padding != "same"), "StrideH": strides[0], "StrideW": strides[1]}
     if dilations != (1, 1):
         options |= {"DilationHFactor": dilations[0], "DilationWFactor": dilations[1]}
@@ -216,14 +235,15 @@ def activation(name: str) -> Step:
 
 
 def pad(before: int, after: int) -> Step:
-    return lambda draft, x: draft.pad(x, [[0, 0], [before, after], [0, 0], [0, 0]])
+    amounts = [whole_number("padding", each, limits.WINDOW, least=0) for each in (before, after)]
+    return lambda draft, x: draft.pad(x, [[0, 0], amounts, [0, 0], [0, 0]])
 
 
 def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
     """x[start:stop:every] along time. crop(-1) reads out the last step."""
 
     def step(draft: Draft, x: int) -> int:
-        if not (kept := range(draft.shape(x)[1])[start:stop:every]):
+        if not every or not (kept := range(draft.shape(x)[1])[start:stop:every]):
             raise Refused(f"The crop leaves none of {draft.shape(x)[1]} steps: widen it.")
         return draft.take(x, 1, kept)
 
@@ -232,7 +252,7 @@ def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
 
 def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
     """Each branch's output, with the longer ones cut to the shortest from their start."""
-    ends = [branch(draft, x) for branch in branches]
+    ends = [chain(branch)(draft, x) for branch in branches]
     times = [draft.shape(end)[1] for end in ends]
     shortest = min(time for time in times if time > 1 or max(times) == 1)
     return [
@@ -243,6 +263,10 @@ def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
 def _merge(kind: str, branch: Step) -> Step:
     def step(draft: Draft, x: int) -> int:
         a, b = _aligned(draft, x, [chain(), branch])
+        shapes = draft.shape(a), draft.shape(b)
+        if any(1 not in sizes and sizes[0] != sizes[1] for sizes in zip(*shapes, strict=True)):
+            given, made = map(_described, shapes)
+            raise Refused(f"A branch makes {made} of {given}: end it with its input's shape.")
         return draft.combine(kind, a, b, draft.fresh())
 
     return step
@@ -260,8 +284,13 @@ def gate(*layers: Step) -> Step:
 
 def concatenate(*branches: Step) -> Step:
     def step(draft: Draft, x: int) -> int:
+        if not branches:
+            raise Refused("There is nothing to concatenate: give some branches.")
         quantised = draft.fresh()
         ends = [draft.apply("QUANTIZE", [e], None, quantised) for e in _aligned(draft, x, branches)]
+        if len({draft.shape(end)[:3] for end in ends}) > 1:
+            made = "; ".join(_described(draft.shape(end)) for end in ends)
+            raise Refused(f"The branches make {made}: they may differ in their channels only.")
         shape = (*draft.shape(ends[0])[:3], sum(draft.shape(end)[3] for end in ends))
         return draft.apply("CONCATENATION", ends, shape, Axis=3)
 

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,15 @@ class Bug(Exception):
     """deltalab's own code failed, such as C that it generated. The input is not to blame."""
 
 
-def whole_number(what: str, value: object, most: int) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
-        or not 0 < int(value) <= most
-    ):
-        raise Refused(f"The {what} must be a whole number from 1 to {most:,}, not {value!r}.")
+def whole_number(what: str, value: Any, most: int, least: int = 1) -> int:
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or not least <= value <= most:
+        raise Refused(f"The {what} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)
 
 
-def check_number(what: str, value: object, zero: bool = False) -> None:
-    real = isinstance(value, int | float | numbers.Integral) and not isinstance(value, bool)
-    if not real or not 0 <= value < 1e15 or not (value or zero):  # type: ignore[operator]
+def check_number(what: str, value: Any, zero: bool = False) -> None:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not 0 <= value < 1e15 or not (value or zero):
         least = "0 or more" if zero else "above 0"
         raise Refused(f"The {what} must be a number {least}, not {value!r}.")

@@ -1,4 +1,4 @@
-"""Numbers as people type them. Other text goes on as it is, to be refused where it is used."""
+"""Numbers and lists as people type them. Other text goes on, to be refused where it is used."""
 
 import re
 from typing import Any
@@ -14,6 +14,11 @@ def number(text: str) -> Any:
     if not re.fullmatch(r"-?(\d{1,18}\.?\d*|\.\d+)(e-?\d{1,2})?", text):
         return text
     return int(float(text)) if float(text).is_integer() else float(text)
+
+
+def names(given: Any) -> Any:
+    """A list, also from a text with commas."""
+    return given.split(",") if isinstance(given, str) and given else given
 
 
 def size(text: object) -> Any:

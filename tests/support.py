@@ -5,6 +5,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.emulate import toolchain
+from deltalab.model.fixedpoint import Scale
 
 DELTALAB = [sys.executable, "-m", "deltalab"]
 LAYOUTS = {"mlperf_ad01": {"frame_size": 128}, "channels_first__b1": {"time_axis": 2}}
@@ -54,6 +56,21 @@ def on_emulated_board(folder, core, *flags):
 def like_watch_valid(window):
     convs = [b.conv(width, 5) for width in (16, 32, 32)]
     return b.build([*convs, b.global_mean(), b.dense(7), b.softmax()], window)
+
+
+class RoundedOnce(Scale):
+    """LiteRT's way with dense layers. tflite-micro rounds twice."""
+
+    def __call__(self, x):
+        product = np.asarray(x, np.int64) * self.multiplier
+        return (product + (1 << (30 - self.shift))) >> (31 - self.shift)
+
+
+def rounding_once(layer):
+    if not layer.op.macs:
+        return layer
+    scale = RoundedOnce(*astuple(layer.op.output.scale))
+    return replace(layer, op=replace(layer.op, output=replace(layer.op.output, scale=scale)))
 
 
 def corpus_paths(config, refused=False):

@@ -194,6 +194,24 @@ def test_a_name_in_place_of_a_model_is_refused(function):
         function("watch_valid")
 
 
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda m: dl.compare("watch_valid", m, dl.workout()), "As old, dl.compare takes a model"),
+        (lambda m: dl.run(m, dl.workout()), "takes a plan, not Model"),
+        (lambda m: dl.judge(dl.make_plan(m)), "takes a measurement, not Plan"),
+        (lambda m: dl.report(m, assumptions={"sample_rate": 3}), "takes dl.Assumptions"),
+        (lambda m: dl.make_plan(m, device=["nRF52832"]), "takes a device's name, not list"),
+        (lambda m: dl.sweep(m, 8), "As strides, dl.sweep takes a list"),
+        (lambda m: dl.load(m), "takes a path, not Model"),
+        (lambda m: dl.read_recording(dl.workout(), m), "takes a path, not ndarray"),
+    ],
+)
+def test_one_kind_of_argument_in_place_of_another_is_refused(call, said):
+    with pytest.raises(dl.Refused, match=said):
+        call(dl.shipped())
+
+
 def test_carrying_the_state_is_a_step_with_a_price(tmp_path, capsys):
     model = b.build([b.conv(4, 3, stride=2), b.gru(8), b.crop(-1), b.dense(3)], window=48)
     (step,) = (step for step in dl.report(model, 3).next_steps if not step.exact)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import HAS_TFLM, corpus_paths, floor_macs, load_from_corpus
+from support import HAS_TFLM, corpus_paths, floor_macs, load_from_corpus, rounding_once
 
 import deltalab as dl
 from deltalab.model.ops import Conv
@@ -54,10 +54,8 @@ def test_what_tflm_cannot_judge_equals_litert_with_its_rounding(path):
         pytest.skip("tflite-micro is the judge")
 
     def round_once(layer):
-        if not (layer.name.startswith("dense") and isinstance(layer.op, Conv)):
-            return layer
-        output = replace(layer.op.output, scale=replace(layer.op.output.scale, round_once=True))
-        return replace(layer, op=replace(layer.op, output=output))
+        is_dense = layer.name.startswith("dense") and isinstance(layer.op, Conv)
+        return rounding_once(layer) if is_dense else layer
 
     model = load_from_corpus(path)
     model = replace(model, layers=tuple(map(round_once, model.layers)))

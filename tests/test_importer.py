@@ -158,12 +158,28 @@ def test_a_built_model_saves_and_loads(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "layer",
-    [b.conv(4, 200), b.conv(4, 0), b.conv(0, 3), b.conv(4, 3, padding="full"), b.activation("x")],
+    ("layer", "options", "said"),
+    [
+        (b.conv(4, 5), {"window": 4}, "spans 5 steps, and its input has only 4: .* longer window"),
+        (b.conv(4, (3, 5)), {"frame": (4, 1)}, "spans 5 values across, .* only 4: .* wider frame"),
+        (b.conv(4, 0), {}, "kernel must be a whole number"),
+        (b.conv(4, (3, 3, 3)), {}, "kernel must be a whole number"),
+        (b.conv(0, 3), {}, "number of channels"),
+        (b.conv(4, 3), {"frame": 0}, "frame must be a whole number"),
+        (b.conv(4, 3), {"seed": -1}, "seed must be a whole number"),
+        (b.conv(4, 3, padding="full"), {}, "no padding 'full'"),
+        (b.activation("x"), {}, "no activation 'x'"),
+        (b.crop(0, None, 0), {}, "leaves none"),
+        (b.softmax, {}, "'softmax' is no layer"),
+        ("relu", {}, "'relu' is no layer"),
+        (b.residual(b.conv(8, 3)), {}, "makes 126 steps of 8 channels of 126 steps of 6"),
+        (b.concatenate(b.global_mean(), b.conv(3, 3)), {}, "differ in their channels only"),
+        (b.concatenate(), {}, "nothing to concatenate"),
+    ],
 )
-def test_the_builder_refuses_nonsense(layer):
-    with pytest.raises(dl.Refused):
-        b.build([layer])
+def test_the_builder_names_what_is_wrong(layer, options, said):
+    with pytest.raises(dl.Refused, match=said):
+        b.build([layer], **options)
 
 
 @pytest.mark.parametrize("fault", [TypeError, KeyError, IndexError, AttributeError])

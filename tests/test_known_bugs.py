@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_parity
+from support import RoundedOnce, assert_parity
 
 import deltalab as dl
 from deltalab import builder as b
@@ -75,7 +75,7 @@ def test_dense_rows_with_scales_100_times_apart():
 def test_two_roundings():
     scale = Scale(np.array([1583594044]), np.array([-9]))
     assert scale(7984) == 12
-    assert replace(scale, round_once=True)(7984) == 11
+    assert RoundedOnce(scale.multiplier, scale.shift)(7984) == 11
     model = made(dense_of(np.zeros((8, 4)), [0.01], [7984] * 8, (1, 0)))
     layer = model.layers[1]
     op = replace(layer.op, output=replace(layer.op.output, scale=scale))

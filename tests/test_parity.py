@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import assert_parity, needs_tflm
+from support import assert_parity, needs_tflm, rounding_once
 
 import deltalab as dl
 from deltalab import builder as b
@@ -34,13 +34,6 @@ def planted(plan, change):
 
 def padded_with_0(layer):
     return replace(layer, reads=tuple(replace(read, fill=0) for read in layer.reads))
-
-
-def rounding_once(layer):
-    if not layer.op.macs:
-        return layer
-    output = replace(layer.op.output, scale=replace(layer.op.output.scale, round_once=True))
-    return replace(layer, op=replace(layer.op, output=output))
 
 
 class OffByOne(Stream):

@@ -1,4 +1,4 @@
-"""The options that several commands share, and a setting as the command line spells it."""
+"""The options that several commands share."""
 
 import argparse
 import sys

@@ -33,21 +33,17 @@ def add_commands(commands: Any) -> None:
     for add in (run, convert, unpad):
         add("--sample-rate", type=float, metavar="HZ", help="the model's, if it does not say")
         add("--allow-clipping", action="store_true", help="take values outside the model's range")
-        add("--columns", type=_split, metavar="A,B,C", help="names, or positions counting from 0")
+        add("--columns", metavar="A,B,C", help="names, or positions counting from 0")
     convert("--calibrate", required=True, nargs="+", metavar="RECORDING", help="typical input")
     unpad("--recording", help="compare the two models' decisions on this")
     convert("--window", type=int, metavar="N", help="the length of an open time axis")
     for add in (convert, unpad):
         add("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
-        add("--classes", type=_split, metavar="A,B,C", help="the labels, in the outputs' order")
+        add("--classes", metavar="A,B,C", help="the labels, in the outputs' order")
     unpad("--stride", type=int, metavar="N", help="for the cycles; default: the layers' own")
     for add in (convert, unpad):
         add("--accept-loss", action="store_true", help="write a model that differs too much")
         add("--out", required=True, type=Path, metavar="NEW.tflite")
-
-
-def _split(names: str) -> list[str] | None:
-    return names.split(",") if names else None
 
 
 def _run(a: Arguments) -> int:

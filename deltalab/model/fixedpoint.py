@@ -58,7 +58,6 @@ class Scale:
 
     multiplier: np.ndarray
     shift: np.ndarray
-    round_once: bool = False  # LiteRT's way with dense layers; tflite-micro rounds twice
 
     @classmethod
     def of(cls, real: ArrayLike) -> "Scale":
@@ -74,8 +73,6 @@ class Scale:
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         x = np.asarray(x, np.int64)
-        if self.round_once:
-            return (x * self.multiplier + (1 << (30 - self.shift))) >> (31 - self.shift)
         product = high_product((x << np.maximum(self.shift, 0)).astype(np.int32), self.multiplier)
         return shift_right(product, np.maximum(-self.shift, 0))
 

@@ -195,6 +195,6 @@ def _narrowed(layer: Layer, kept: np.ndarray, is_last: bool) -> Layer:
     if isinstance(op, Conv):
         scale = op.output.scale
         multiplier, shift, _ = np.broadcast_arrays(scale.multiplier, scale.shift, kept)
-        output = replace(op.output, scale=Scale(multiplier[kept], shift[kept], scale.round_once))
+        output = replace(op.output, scale=Scale(multiplier[kept], shift[kept]))
         op = replace(op, weights=op.weights[kept], bias=op.bias[kept], output=output)
     return replace(layer, op=op, features=layer.features // len(kept) * int(kept.sum()))

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from deltalab import limits
+from deltalab import limits, typed
 from deltalab.errors import Refused, Setting
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
@@ -211,6 +211,7 @@ def recording_of(
     loudest: int = 1,
 ) -> Recording:
     """For a model that takes `wanted` values in a sample: if `framed`, a frame of sound."""
+    columns = typed.names(columns)
     rows, width = 1, len(columns or sheet.names)
     if sheet.is_sound and framed and width < wanted:
         rows, wanted = wanted, 1

@@ -3,7 +3,7 @@
 import importlib.util
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,7 +61,7 @@ class Conversion:
 
 def convert(
     source: Source,
-    recordings: Source | Sequence[Source],
+    recordings: Source | Iterable[Source],
     columns: Columns = None,
     time_axis: int | None = None,
     frame_size: int | None = None,

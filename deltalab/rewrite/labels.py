@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deltalab import typed
 from deltalab.errors import Refused, Setting
 from deltalab.model.graph import Model
 from deltalab.recordings.sheet import listed, number_in
@@ -14,7 +15,8 @@ MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it
 
 def checked_classes(model: Model, classes: Classes) -> tuple[str, ...]:
     """Those given, or else the model's own."""
-    count, names = max(2, model.deciding.size), tuple(str(n).strip() for n in classes or ())
+    count = max(2, model.deciding.size)
+    names = tuple(str(name).strip() for name in typed.names(classes) or ())
     if names and (len(names) != count or len({*names}) < count):
         raise Refused(
             f"The model has {count} classes: give that many names in ", Setting("classes"), "."
