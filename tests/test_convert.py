@@ -3,6 +3,7 @@
 import ctypes
 import importlib.util
 import io
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -318,6 +319,25 @@ def test_each_measure_is_held_against_its_own_spread():
     net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
     with pytest.raises(dl.Refused, match=r"an error of [4-7]\d\.\d% of its spread"):
         dl.convert(net, NOISE, time_axis=1)
+
+
+def test_low_values_are_cut_off_only_where_they_are_known_to_be_scores():
+    weights = np.array([[10, 10, 0, 0], [2, -2, 0, 5], [0, 0, 20, 5]], float)
+    means = np.array([40.0, 40, -30, -10])
+    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
+    values = np.load(io.BytesIO(NOISE))
+    plain, named = (dl.convert(net, NOISE, time_axis=1, classes=c) for c in (None, "a,b,c,d"))
+    rows = dl.run(dl.make_plan(plain.model), dl.quantise(values, plain.model))
+    errors = plain.model.output.real(rows) - values @ weights - means
+    assert np.sqrt(np.mean(errors**2, axis=0)).max() < 0.5
+    assert "name their classes" in repr(plain) and "cut off there" in repr(named)
+    assert named.agreement > plain.agreement
+
+
+def test_a_signed_regression_shows_its_worst_value():
+    weights, means = np.array([[15, 0], [0, 1], [0, 0]], float), np.array([120.0, -8])
+    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
+    assert re.search(r"value 1 alone has [12]\d%", repr(dl.convert(net, NOISE, time_axis=1)))
 
 
 def test_a_closing_argmax_becomes_the_top_class():

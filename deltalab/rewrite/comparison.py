@@ -38,6 +38,7 @@ class OutputComparison:
     classes: tuple[Kept, ...]  # the worst first
     lost: tuple[int, ...]  # places in it whose values have all but gone
     by_error: bool  # whether its size counts, and not only its class
+    worst: str = ""  # about a value whose own error is far larger
 
     @property
     def closeness(self) -> float:
@@ -61,7 +62,7 @@ class OutputComparison:
     def about_error(self) -> str:
         said = f"{self.name} has an error of {self.error:.1%} of its spread"
         moved = ", and its mean goes from {:.4g} to {:.4g}".format(*self.means)
-        return said + moved if self.by_error else said
+        return (said + moved if self.by_error else said) + self.worst
 
     def __str__(self) -> str:
         said = self.about_error()
@@ -126,7 +127,8 @@ def compare_outputs(
     found = []
     for number, (output, old) in enumerate(zip(model.outputs, expected, strict=True)):
         name = f"output {number}" if len(expected) > 1 else "the output"
-        found.append(_compare(output, name, old, rows, names if output is own else ()))
+        are_classes = output is own and (bool(names) or labels is not None)
+        found.append(_compare(output, name, old, rows, names if are_classes else None))
     cautions = [
         f"The original always decided the same in {each.name}, so the agreement proves little: "
         "give a recording with every class in it."
@@ -140,17 +142,18 @@ def compare_outputs(
 
 
 def _compare(
-    output: Output, name: str, old: np.ndarray, rows: np.ndarray, names: Sequence[str]
+    output: Output, name: str, old: np.ndarray, rows: np.ndarray, names: Sequence[str] | None
 ) -> OutputComparison:
+    """`names` is None unless the output is known to stand for classes."""
     new = output.real(rows).astype(float)
     old = old.reshape(new.shape).astype(float)
     error = np.sqrt(np.mean((new - old) ** 2)) / (old.std() or np.abs(old).max() or 1)
     means, lost = (float(old.mean()), float(new.mean())), _lost(old, new, output)
     could_be_a_logit = output.size == 1 and old.min() < 0 < old.max()
     # Logits have both signs, and probabilities stay below 1.
-    if are_measures := _is_vector(output) and old.min() > 0 and old.max() > 1.001:
-        errors, spreads = np.sqrt(np.mean((new - old) ** 2, axis=0)), old.std(axis=0)
-        error = (errors / np.where(spreads > 0, spreads, old.mean(axis=0))).max()
+    may_be_values = _is_vector(output) and names is None
+    if are_measures := may_be_values and old.min() > 0 and old.max() > 1.001:
+        error = _own_errors(old, new).max()
     if are_measures or (output.kind == "values" and not could_be_a_logit):
         return OutputComparison(name, float(error), means, None, (), lost, True)
     if output.kind == "scores":
@@ -163,17 +166,29 @@ def _compare(
             places = np.arange(1, output.size + 1).reshape(output.shape)
             before, after = before * places, after * places
             labels = ["no", *(f"flag {n}" for n in range(output.size))]
-    if len(names) == len(labels):
+    if names and len(names) == len(labels):
         labels = [f"class {n} ({each[:40]!r})" for n, each in enumerate(names)]
     counts = np.bincount(before.ravel())
     same = np.bincount(before[before == after], minlength=len(counts))
     kept = sorted(
         Kept(same[n] / counts[n], labels[n], int(counts[n])) for n in np.flatnonzero(counts)
     )
+    agreement, worst = float(np.mean(before == after)), ""
+    if may_be_values and old.min() < 0 < old.max():  # logits, or a regression
+        errors = _own_errors(old, new)
+        if errors.max() > max(0.1, 2 * error):
+            worst = f" (value {errors.argmax()} alone has {errors.max():.0%} of its own)"
     # Outputs that are no probabilities, and of which one is always the largest, may be values.
-    by_error = output.kind == "values" or (len(kept) == 1 and np.abs(old).max() > 1)
-    agreement = float(np.mean(before == after))
-    return OutputComparison(name, float(error), means, agreement, tuple(kept), lost, bool(by_error))
+    by_error = output.kind == "values" or bool(len(kept) == 1 < np.abs(old).max())
+    return OutputComparison(
+        name, float(error), means, agreement, tuple(kept), lost, by_error, worst
+    )
+
+
+def _own_errors(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Each value's, as a share of its own spread or, if it never changes, of its size."""
+    spreads = np.where(np.ptp(old, axis=0) > 0, old.std(axis=0), np.abs(old[0]))
+    return np.sqrt(np.mean((new - old) ** 2, axis=0)) / np.where(spreads > 0, spreads, 1)
 
 
 def _is_vector(output: Output) -> bool:

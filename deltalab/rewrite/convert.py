@@ -36,6 +36,10 @@ MOST = 4000  # windows to compare on
 LEAST_AGREEMENT = 0.9
 DOUBTFUL = 400  # Hz: above it, a thousandth of the rate is a likely one too
 FEW_TIES = 0.02  # of the windows: with more, the output's scale costs a point of agreement
+_ABOUT_TIES = (
+    "The two largest values tie in {:.0%} of the windows. If they are scores, name their classes "
+    "or give labels, and low scores are cut off for finer steps."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,9 +145,12 @@ def convert(
     if sheets[0].is_sound and (framed or len(original.shape) < 3):
         check_takes_sound(graph, sheets[0], found.model)
     comparison, first = compared(found, rows := found.run(unseen)), found.model.outputs[0]
+    advice = ""
     are_logits = first.kind == "scores" and not last.endswith("SOFTMAX")
     ties = np.mean(np.ptp(np.sort(first.of(rows))[:, -2:], axis=1) == 0)
-    if are_logits and first.size == first.shape[-1] and ties > FEW_TIES:
+    are_close = are_logits and first.size == first.shape[-1] and ties > FEW_TIES
+    # Cutting low scores off would ruin a regression, which looks the same as logits.
+    if are_close and (comparison.classes or labels is not None or original.chooses):
         finer = Attempt(found.floats, found.ranges, seen, found.form | {"top"})
         if (closer := compared(finer, finer.run(unseen))).agreement > comparison.agreement:
             found, comparison = finer, closer
@@ -151,8 +158,10 @@ def convert(
                 f"To part near ties, scores below {found.model.output.real(np.array(-128)):.3g} "
                 "are cut off there: none of them came near winning."
             )
+    elif are_close:
+        notes.append(advice := _ABOUT_TIES.format(ties))
     lost = comparison.faults(LEAST_AGREEMENT) and not accept_loss
-    cause = found.cause(seen, comparison) if lost else ""
+    cause = f"{found.cause(seen, comparison)} {advice}".rstrip() if lost else ""
     model = replace(found.model, name=name or f"{stem}_int8")
     model = judged(model, comparison, LEAST_AGREEMENT, accept_loss, cause)
     if not (allow_clipping or accept_loss):  # an outlier can leave the rest a level or two

@@ -76,7 +76,8 @@ class OnnxFile:
             raise Refused(f"The batch size is fixed at {self.shape[0]}: export it as 1, or open.")
         self.outline = Graph([Tensor(self.shape, "float32")], [], (0,), (0,))
         chosen = [self._before(each.name, ("ArgMax",)) for each in graph.output]
-        self.notes = [] if chosen == [each.name for each in graph.output] else [ARG_MAX_NOTE]
+        self.chooses = chosen != [each.name for each in graph.output]  # it ends in an argmax
+        self.notes = [ARG_MAX_NOTE] if self.chooses else []
         self.outputs = list(dict.fromkeys(chosen))
         self._plain = self._in_plain_form()
         self._nodes = self._on_signal()

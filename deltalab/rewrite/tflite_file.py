@@ -36,8 +36,8 @@ class TfliteFile:
                 "refuses it, ",
                 *REQUANTISE,
             )
-        self.metadata = graph.metadata
-        if graph.outputs != whole.outputs:
+        self.metadata, self.chooses = graph.metadata, graph.outputs != whole.outputs
+        if self.chooses:
             self.content, self.notes = flatfile.write(graph), [*self.notes, ARG_MAX_NOTE]
         tensors, start = list(graph.tensors), graph.tensors[graph.inputs[0]]
         self.shape, self._open_axis = with_window(start.signature or start.shape, window)
