@@ -1,7 +1,10 @@
-"""Numbers and lists as people type them. Other text goes on, to be refused where it is used."""
+"""Numbers and lists as people type and read them. Other text is refused where it is used."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20}
 
@@ -14,6 +17,17 @@ def number(text: str) -> Any:
     if not re.fullmatch(r"-?(\d{1,18}\.?\d*|\.\d+)(e-?\d{1,2})?", text):
         return text
     return int(float(text)) if float(text).is_integer() else float(text)
+
+
+def shown(value: Any) -> str:
+    """Three digits or more, and no exponent."""
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return np.format_float_positional(float(value), 3, fractional=False, trim="-")
+
+
+def listed(texts: Sequence[str]) -> str:
+    return ", ".join(texts if len(texts) <= 16 else [*texts[:16], "..."])
 
 
 def names(given: Any) -> Any:

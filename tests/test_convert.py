@@ -310,7 +310,7 @@ def test_a_guessed_rate_is_not_stored_where_another_is_as_likely():
     net = onnx_file(("MatMul", [0, np.ones((3, 2))]), shape=(1, 8, 3))
     found = dl.convert(net, log(20))
     assert found.model.metadata.sample_rate == 50 and "guesses" in repr(found)
-    with pytest.raises(dl.Refused, match=r"1000 Hz or 1: .*sample_rate"):
+    with pytest.raises(dl.Refused, match=r"1,000 Hz or 1: .*sample_rate"):
         dl.convert(net, log(1000))
 
 
@@ -337,7 +337,55 @@ def test_low_values_are_cut_off_only_where_they_are_known_to_be_scores():
 def test_a_signed_regression_shows_its_worst_value():
     weights, means = np.array([[15, 0], [0, 1], [0, 0]], float), np.array([120.0, -8])
     net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
-    assert re.search(r"value 1 alone has [12]\d%", repr(dl.convert(net, NOISE, time_axis=1)))
+    assert re.search(r"value at 1 alone has [12]\d%", repr(dl.convert(net, NOISE, time_axis=1)))
+
+
+def test_a_waveform_that_loses_a_channel_is_refused():
+    net = onnx_file(("Mul", [0, np.array([[1.0], [400], [1]])]), shape=(1, 3, 16))
+    with pytest.raises(dl.Refused, match="loses its values at 0, 2"):
+        dl.convert(net, NOISE)
+
+
+def test_a_square_image_needs_its_time_axis():
+    net = onnx_file(("Conv", [0, TAPS[:, :1]]), ("GlobalMaxPool", [1]), shape=(1, 1, 6, 6))
+    recording = npy(np.random.default_rng(0).normal(0, 1, (300, 6)))
+    with pytest.raises(dl.Refused, match=r"square.*time_axis=2 or time_axis=3"):
+        dl.convert(net, recording, accept_loss=True)
+    assert dl.convert(net, recording, time_axis=3, accept_loss=True).comparison.error < 0.1
+
+
+def test_the_classes_or_labels_choose_among_several_vectors():
+    weights = np.random.default_rng(0).normal(size=(3, 6))
+    heads = ("MatMul", [0, weights[:, :2]]), ("MatMul", [0, weights[:, 2:]])
+    net = onnx_file(*heads, outputs=[1, 2], shape=(1, 1, 3))
+    values = np.load(io.BytesIO(NOISE))
+    labelled = npy(np.column_stack([values, (values @ weights[:, 2:]).argmax(axis=1)]))
+    plain = dl.convert(net, NOISE, time_axis=1).model
+    assert plain.deciding.size == 2 and "top class is that of output 0" in plain.notes[0]
+    named = dl.convert(net, NOISE, time_axis=1, classes="a,b,c,d")
+    numbered = dl.convert(net, labelled, time_axis=1, labels=3)
+    assert numbered.comparison.accuracy[0] == 1
+    for found in (named, numbered):
+        assert dl.load(found.model.origin.content).deciding.size == 4
+
+
+def test_gravity_gives_the_unit_of_an_accelerometer_that_states_none():
+    def log(scale, unit=""):
+        header = ",".join([*(f"a{axis}{unit}" for axis in "xyz"), "wx,wy,wz"])
+        values = CIRCUIT[:1500] * np.repeat([scale, 1], 3)
+        np.savetxt(text := io.BytesIO(), values, "%.5f", ",", header=header)
+        return text.getvalue()
+
+    path = FOLDER / "pooled_script.onnx"
+    model = dl.convert(path, log(9.80665), accept_loss=True).model
+    assert model.metadata.units == ("m/s²",) * 3 + ("",) * 3
+    with pytest.warns(UserWarning, match="Converted"):
+        converted = dl.read_recording(log(1, " (g)"), model)
+    assert np.abs(converted.astype(int) - dl.read_recording(log(9.80665), model)).max() <= 1
+    with pytest.raises(dl.Refused, match="as in g and not m/s²"):
+        dl.read_recording(log(1), model)
+    with pytest.raises(dl.Refused, match="holds gravity in m/s², and the model is to take g"):
+        dl.convert(path, [log(1), log(9.80665)])
 
 
 def test_a_closing_argmax_becomes_the_top_class():
@@ -411,7 +459,7 @@ def test_an_open_time_axis_needs_a_window(name, channels):
 def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
     found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
     assert found.comparison.error < 0.02 and "agree" not in repr(found)
-    with pytest.raises(dl.Refused, match=r"values 1, 2, 3 of the output are lost.*Concat"):
+    with pytest.raises(dl.Refused, match=r"loses its values at 1, 2, 3.*Concat"):
         dl.convert(FIELD / "joined_outputs.onnx", NOISE)
     with pytest.raises(dl.Refused, match="already streams"):
         dl.convert(FIELD / "state_io.onnx", NOISE)

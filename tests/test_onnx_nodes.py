@@ -86,7 +86,7 @@ def cases(seed):
     quantised = np.float32(0.02), pick(np.int8(3), np.uint8(0))
     single = {
         **dict.fromkeys(["Abs", "Neg", "Relu", "Sigmoid", "Tanh", "HardSwish", "Erf"], ([0],)),
-        **dict.fromkeys(["Exp", "Softplus", "Mish", "Identity", "Dropout"], ([0],)),
+        **dict.fromkeys(["Exp", "Sin", "Cos", "Softplus", "Mish", "Identity", "Dropout"], ([0],)),
         **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], ([0],)),
         **dict.fromkeys(["Sqrt", "Log", "Reciprocal"], ([1],)),
         **{k: (pick([0, operand()], [operand(), 1]),) for k in ("Add", "Sub", "Mul", "Div")},

@@ -97,7 +97,7 @@ def test_saving_leaves_no_widget_of_ours():
 def test_the_speed_panel_draws_and_prints_the_emulated_point():
     names = run_notebook(6, "speed", model='dl.shipped("watch_pooled")', stride=25)
     speedup = dl.report(dl.shipped("watch_pooled"), 25).speedup
-    assert f"{speedup:.3g} times as fast" in repr(names["speed"])
+    assert f"{speedup:,.2f} times as fast" in repr(names["speed"])
     assert "watch_pooled on the STM32L476RG" in names["speed"].picture.title
     _, _, strides, formula = names["curve"](names["model"], "STM32L476RG")
     assert formula[strides == 25] == pytest.approx(names["cycles"](names["model"], 25), rel=0.15)

@@ -117,6 +117,13 @@ def test_advice_names_what_limits_the_gain(model, stride, words):
     assert words in " ".join(advice(dl.make_plan(model, stride)))
 
 
+def test_advice_names_no_edge_or_phase_that_is_not_computed():
+    causal = b.build([b.conv(8, 3, padding="causal")] * 2 + [b.crop(-1), b.dense(3)], window=32)
+    assert not any("Padding" in each for each in advice(dl.make_plan(causal)))
+    pooled = dl.make_plan(dl.shipped("watch_pooled"), 127)
+    assert not any("phases" in each for each in advice(pooled))
+
+
 @pytest.mark.parametrize(
     "layers",
     [[b.pad(2, 0), b.dense(4)], [b.conv(4, 3, dilation=4, padding="causal")]],

@@ -14,6 +14,7 @@ from deltalab import limits
 from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
+from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
 from deltalab.model.ends import Metadata
 from deltalab.recordings.reader import open_recording, recording_of
@@ -314,7 +315,8 @@ CLOCKS = {
     "n,time (ms)": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
     "date": lambda t: f"2026-01-0{1 + (t >= 4)}T{time_of_day(86396 + t)}Z",
     "time (min)": lambda t: t / 60,
-    "n,ticks": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
+    "time (days)": lambda t: 45356.6 + t / 86400,
+    "n,stamp": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
     "unpadded milliseconds": lambda t: f"12:00:{int(t):02}:{round(t * 1000) % 1000}",
     "whole seconds": lambda t: int(t + 0.7),
     "in bursts (ms)": lambda t: 100 * int(t * 10) + round(t * 1000) % 100 / 50,
@@ -357,6 +359,8 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
     [
         ("time", np.arange(400), "rises by 1 .* ambiguous"),
         ("timestamp", 655 * np.arange(400), "rises by 655 .* ambiguous"),
+        ("SampleTimeFine", 100 * np.arange(400), "rises by 100 .* ambiguous"),
+        ("ticks", 2 * np.arange(400), "ticks of unknown length"),
         ("distance", SECONDS / 2, "may be a clock"),
         ("dt (ms)", [10] * 400, "no clock that rises"),
         ("time", [f"23-59-{each:06.3f}" for each in SECONDS], "no clock that rises"),
@@ -370,6 +374,45 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
 def test_clocks_that_are_refused(name, clock, words):
     with pytest.raises(dl.Refused, match=words):
         dl.read_recording(log(f"{name},{AXES}", clock, motion(SECONDS)), WATCH)
+
+
+@pytest.mark.parametrize(
+    "title", ["# Sample rate: 100 Hz", "// Update Rate: 100.0Hz", "fs = 100 Hz"]
+)
+def test_a_title_may_state_the_rate(title):
+    seconds = np.arange(800) / 100
+    timed = log(f"{title}\nSampleTimeFine,{AXES}", 100 * np.arange(800), motion(seconds))
+    bare = b"\n".join(line.partition(b",")[2] or line for line in timed.splitlines())
+    assert [assert_is_the_motion(text, 2).clock.rate for text in (timed, bare)] == [100, 100]
+    filtered = log(f"low-pass frequency: 20 Hz\nindex,{AXES}", range(400), motion(SECONDS))
+    assert assert_is_the_motion(filtered, 0).clock.rate is None
+
+
+def test_a_guessed_unit_is_said_where_it_means_resampling():
+    seconds = np.arange(800) / 100
+    text = log(f"timestamp,{AXES}", 1000 * seconds, motion(seconds))
+    assert "guesses that its clock counts ms" in repr(open_recording(text, WATCH))
+
+
+def test_without_a_header_gravity_shows_that_the_gyroscope_comes_first():
+    values = np.loadtxt(WORKOUT, delimiter=",", skiprows=1, usecols=range(6))
+    np.savetxt(text := io.BytesIO(), np.roll(values, 3, axis=1), "%.4f", ",")
+    with pytest.raises(dl.Refused, match="gravity is in columns 3, 4, 5") as refusal:
+        dl.read_recording(text.getvalue(), WATCH)
+    signal = dl.read_recording(text.getvalue(), WATCH, refusal.value.settings[0].value)
+    assert np.array_equal(signal, dl.workout())
+
+
+def test_an_acceleration_that_is_called_linear_serves_if_it_holds_gravity():
+    rows = WORKOUT.read_bytes().partition(b"\n")[2]
+    header = f"{AXES.replace('a', 'linear_acceleration.')},exercise\n".encode()
+    assert np.array_equal(dl.read_recording(header + rows, WATCH), dl.workout())
+
+
+def test_an_array_of_windows_is_named_as_such():
+    np.save(windows := io.BytesIO(), np.zeros((20, 128, 6)))
+    with pytest.raises(dl.Refused, match=r"holds \[20, 128, 6\], which look like windows"):
+        dl.read_recording(windows.getvalue(), WATCH)
 
 
 def test_the_rate_of_a_model_that_does_not_say():
@@ -473,9 +516,11 @@ def test_a_sensor_in_other_units_is_refused_but_a_device_at_rest_is_read():
         read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([0, 50], 3))
 
 
-@pytest.mark.parametrize("old, new", [("a", "FreeAcc_"), ("w", "rotation_")])
-def test_another_signal_of_a_sensor_is_not_taken_for_it(old, new):
-    with pytest.raises(dl.Refused, match=f"is clearly {old}x"):
+@pytest.mark.parametrize(
+    "old, new, words", [("a", "FreeAcc_", "lack the gravity"), ("w", "rotation_", "is clearly wx")]
+)
+def test_another_signal_of_a_sensor_is_not_taken_for_it(old, new, words):
+    with pytest.raises(dl.Refused, match=words):
         dl.read_recording(log(f"t,{AXES.replace(old, new)}", SECONDS, motion(SECONDS)), WATCH)
     rates = log(f"t,{AXES.replace('w', 'rotationRate.')}", SECONDS, motion(SECONDS))
     assert np.array_equal(dl.read_recording(rates, WATCH), MOTION)
@@ -486,6 +531,8 @@ def test_a_row_of_units_counts_and_other_names_or_units_are_refused():
         f"t,{AXES}\nms,mg,mg,mg,,,", 1000 * SECONDS, motion(SECONDS) * np.repeat([1e3, 1], 3)
     )
     assert_is_the_motion(text)
+    metric = motion(SECONDS) * np.repeat([9.80665, 1], 3)
+    assert_is_the_motion(log(f"t,{AXES}\ns,m/(s^2),m/(s^2),(m/s^2),,,", SECONDS, metric))
     for old, new, words in [("wz", "gesture", "clearly wz"), ("mg", "dps", "'ax' is in 'dps'")]:
         with pytest.raises(dl.Refused, match=words):
             dl.read_recording(text.replace(old.encode(), new.encode()), WATCH)

@@ -16,6 +16,7 @@ from deltalab.measurement.verdict import UNTESTED_ERROR, Verdict
 from deltalab.model.graph import Model
 from deltalab.plan.explain import advice, layer_rows
 from deltalab.plan.plan import Plan
+from deltalab.typed import shown
 from deltalab.verify.parity import Parity
 
 SCREEN = 25, 100  # lines and columns
@@ -170,8 +171,8 @@ def _about_energy(verdict: Verdict) -> str:
         f"{a.sleep_ua:g} µA (a guess)" if "sleep_ua" in verdict.guessed else f"{a.sleep_ua:g} µA"
     )
     return (
-        f"A decision takes {span(verdict.microjoules)} µJ. Running draws {a.low_ua_per_mhz:.3g} to "
-        f"{a.high_ua_per_mhz:.3g} µA/MHz at {supply}, {origin}. Sleep draws {sleep}, and the "
+        f"A decision takes {span(verdict.microjoules)} µJ. Running draws {shown(a.low_ua_per_mhz)} "
+        f"to {shown(a.high_ua_per_mhz)} µA/MHz at {supply}, {origin}. Sleep draws {sleep}, and the "
         f"battery holds {a.battery_mah:g} mAh without self-discharge. {a.caveat}"
     )
 

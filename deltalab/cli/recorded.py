@@ -1,5 +1,6 @@
 """The commands that read a recording: run, convert and unpad."""
 
+import inspect
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -81,20 +82,9 @@ def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> No
 
 
 def _convert(a: Arguments) -> int:
-    found = dl.convert(
-        a.model,
-        a.calibrate,
-        a.columns,
-        a.time_axis,
-        a.frame_size,
-        None,
-        a.sample_rate,
-        a.window,
-        a.labels,
-        a.classes,
-        a.accept_loss,
-        a.allow_clipping,
-    )
+    parameters = inspect.signature(dl.convert).parameters  # each option has one of its name
+    options = {name: value for name, value in vars(a).items() if name in parameters}
+    found = dl.convert(a.model, a.calibrate, **options)
     _save(found.model, a.out, [a.model, *a.calibrate, *found.side_files])
     print(found, f"Wrote {a.out}.", sep="\n")
     return 0

@@ -123,10 +123,8 @@ class Calls:
         elif isinstance(op, Mul) and op.constant is None and layer.reads[0].stride == 1:
             self._multiply(op)
         elif isinstance(op, Lookup) and plain:  # the library has no call for most of these
-            address, values = (
-                self._input(layer.reads[0], False)[0],
-                self._array("int8_t", op.values),
-            )
+            address = self._input(layer.reads[0], own_padding=False)[0]
+            values = self._array("int8_t", op.values)
             loop = f"for (int i = 0; i < {layer.columns * layer.features}; i++)"
             self.body += text.block(loop, [f"({self.out})[i] = ({values})[({address})[i] + 128];"])
         elif isinstance(op, Softmax) and plain:

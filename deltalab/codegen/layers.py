@@ -173,10 +173,8 @@ class LayerWriter:
         totals = f"{self.name}_totals(s, 0)"
         if run.action is Action.CLEAR:
             return kernel.clear(self, totals)
-        edges, out = (
-            f"s->{self.name}_totals + {fold.totals.size * kernel.totals.length}",
-            f"{self.name}_at(s, 0)",
-        )
+        edges = f"s->{self.name}_totals + {fold.totals.size * kernel.totals.length}"
+        out = f"{self.name}_at(s, 0)"
         if run.action is Action.COMPUTE and fold.edges_apart:
             merge = kernel.merge(self, edges, totals)
             return [*merge, *kernel.finish(self, edges, out), *kernel.clear(self, edges)]

@@ -163,5 +163,5 @@ def _slides(plan: Plan) -> list[str]:
 
 
 def _starts(plan: Plan) -> list[str]:
-    lines = ["s->warmup = WARMUP;"] * plan.counts_warmup
+    lines = ["s->warmup = WARMUP;"] if plan.counts_warmup else []
     return lines + [line for kernel in plan.kernels.values() for line in kernel.start()]

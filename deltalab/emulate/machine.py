@@ -144,10 +144,8 @@ class Machine:
         if isinstance(function, str) and function not in self.symbols:
             raise Refused(f"The ELF file has no function {function!r}.")
         entry = self.symbols[function] if isinstance(function, str) else function
-        cpu, on_stack = (
-            self.cpu,
-            b"".join((int(n) % 2**32).to_bytes(4, "little") for n in arguments[4:]),
-        )
+        cpu = self.cpu
+        on_stack = b"".join((int(n) % 2**32).to_bytes(4, "little") for n in arguments[4:])
         stack = STACK_TOP - (len(on_stack) + 7) // 8 * 8
         if on_stack:
             cpu.mem_write(stack, on_stack)

@@ -39,7 +39,8 @@ def command(compiler: str, core: str | Target) -> list[str]:
     if compiler not in COMPILERS:
         raise Refused(f"There is no compiler {compiler!r}: choose from {', '.join(COMPILERS)}.")
     if compiler == "clang":
-        cpu = cpu.replace("-", "_") + "+dsp" * (target.isa is Isa.DSP)  # optional on the M33
+        cpu = cpu.replace("-", "_")
+        cpu += "+dsp" if target.isa is Isa.DSP else ""  # optional on the M33
         return [*bundled_clang(), "-target", "thumb-freestanding-eabi", f"-mcpu={cpu}", *_FLAGS]
     if not shutil.which("arm-none-eabi-gcc"):
         raise Refused("arm-none-eabi-gcc is not on the PATH: install it, or use the bundled clang.")

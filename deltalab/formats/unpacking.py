@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from deltalab import limits
 from deltalab.errors import Command, Refused, Setting
+from deltalab.typed import listed
 
 Source = str | os.PathLike[str] | bytes
 Found = tuple[str, bytes]  # a member's or an array's name, and the .tflite file in it
@@ -105,7 +106,7 @@ def unpack(content: bytes, kind: str, is_kind: Callable[[bytes], bool]) -> tuple
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join([*(repr(name[-80:]) for name in names[:20]), *["..."] * (len(names) > 20)])
+    return listed([repr(name[-80:]) for name in names])
 
 
 def _models_in(content: bytes) -> Iterator[Found]:

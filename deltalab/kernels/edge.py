@@ -168,7 +168,8 @@ class EdgeKernel(PairKernel):
             widen = f"{self.layer.name}_widen({entry}, {site.tap(self.read, 'j')});"
             loop = text.block(f"for (int j = {new}; j < {job.taps.stop}; j++)", [widen])
             lines += [f"i = {text.linear((1, 'at'), (job.column + k - job.at, ''))};"]
-            lines += ["DL_UNROLL" if is_band else "DL_ROLLED", *loop] * (new < job.taps.stop)
+            if new < job.taps.stop:
+                lines += ["DL_UNROLL" if is_band else "DL_ROLLED", *loop]
             lines += [f"int8_t *const out_{k} = {sums(job.ends[k]) if job.ends else site.out};"]
         traits = 2 * spacing * k, OutputMode.TOTALS if job.ends else self.mode
         routine = site.constants.routine(["edge.S"], "edge", *traits)

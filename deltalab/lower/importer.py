@@ -27,6 +27,10 @@ _OUTSIDE_NOTE = (
     "The file keeps its weights behind the flatbuffer, where tflite-micro does not look. deltalab "
     "moved them inside, and parity is against that file, which the model's save() writes."
 )
+_HEADS_NOTE = (
+    "Several outputs may be scores. The top class is that of output {}, unless converting is given "
+    "another's classes or labels."
+)
 
 
 def load(
@@ -67,11 +71,11 @@ def load(
         gains, offsets = (tuple(np.resize(each, frame).tolist()) for each in ranges)
         start = replace(start, gains=gains, offsets=offsets)
     outputs = outputs_of(graph, walk.network, views, ends)
+    if len(scored := [n for n, each in enumerate(outputs) if each.kind == "scores"]) > 1:
+        notes += [] if graph.metadata.classes else [_HEADS_NOTE.format(scored[0])]
     joined = views[0] if len(views) == 1 else np.concatenate([view.ravel() for view in views])
-    layers, metadata = (
-        walk.network.finish(joined),
-        _for_layout(graph, frame, frame_size is not None),
-    )
+    layers = walk.network.finish(joined)
+    metadata = _for_layout(graph, frame, frame_size is not None)
     model = Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
     if not about_time or metadata.channels or ranges:
         return model

@@ -95,7 +95,8 @@ def time_in(
         raise Refused(
             f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "
             "shorter one or, if a sample has several values, give ",
-            *(Setting("frame_size"), "."),
+            Setting("frame_size"),
+            ".",
         )
     return shape, axis, notes
 
@@ -117,7 +118,7 @@ def settled(model: Model, graph: Graph, note: str, along: Callable[[int], Model]
     axes = _long_axes(shape if len(_long_axes(shape)) > 1 else model.origin.input_shape)
     for axis in axes if model.macs and not sharable else ():
         with contextlib.suppress(Refused):
-            if _sharable(other := along(axis)) >= 0.5 and not _is_image(other):
+            if _sharable(other := along(axis)) >= 0.5 and not is_image(other):
                 said = (
                     f"Time is taken along axis {axis}, as {other.window} samples of "
                     f"{other.frame_size}, since as {model.window} of {model.frame_size} the model "
@@ -125,11 +126,11 @@ def settled(model: Model, graph: Graph, note: str, along: Callable[[int], Model]
                 )
                 origin = replace(other.origin, turned=True)
                 return replace(other, origin=origin, notes=(said, *other.notes))
-    if sharable and not _is_image(model):
+    if sharable and not is_image(model):
         return model
     return replace(model, notes=(*model.notes, note))
 
 
-def _is_image(model: Model) -> bool:
+def is_image(model: Model) -> bool:
     """Whether its kernels slide along a second axis too, so that either may be time."""
     return any(isinstance(x.op, Weighted) and x.op.across.out_width > 1 for x in model.layers)

@@ -42,11 +42,8 @@ def table(network: Network, name: str, view: np.ndarray, values: np.ndarray) -> 
     order = _order(network, view[..., None])
     read, values = network.read(_arranged(view, order)), np.clip(values, -128, 127).astype(np.int8)
     before = network.layers[read.source]
-    if isinstance(before.op, Lookup) and (read.stride, read.pad, len(order)) == (
-        1,
-        0,
-        before.columns,
-    ):
+    is_plain = (read.stride, read.pad, len(order)) == (1, 0, before.columns)
+    if isinstance(before.op, Lookup) and is_plain:
         read, values = before.reads[0], values[before.op.values.astype(int) + 128]
     return _scattered(order, network.add(name, Lookup(values), (read,), *order.shape), view.shape)
 

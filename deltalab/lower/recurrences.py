@@ -104,10 +104,8 @@ def fused_lstm(call: Call) -> np.ndarray:
 
     hidden, cell = inputs[18:20]
     bias = np.stack([constant_data(each, "int32") for each in inputs[12:16]]).ravel()
-    projection, recurrent = (
-        gates(inputs[0], inputs[1:5], bias),
-        gates(hidden, inputs[5:9], 0 * bias),
-    )
+    projection = gates(inputs[0], inputs[1:5], bias)
+    recurrent = gates(hidden, inputs[5:9], 0 * bias)
     zeros = np.zeros(recurrent.inputs, np.int64)
     if len(recurrent.weights) != 4 * len(zeros):
         raise ValueError("its recurrent weights are not square")

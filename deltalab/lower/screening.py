@@ -15,18 +15,8 @@ from deltalab.lower.tables import FLOAT_TABLES
 
 REQUANTISE = ("export the float model, and on that ", *CONVERT)
 # These have no int8 form in tflite-micro, so converting makes a look-up table of them.
-FLOAT_ONLY = (
-    "GELU",
-    "SQRT",
-    "EXP",
-    "LOG",
-    "POW",
-    "DIV",
-    "RELU_N1_TO_1",
-    "RELU_0_TO_1",
-    "SIN",
-    "COS",
-)
+_CLAMPS = "RELU_N1_TO_1", "RELU_0_TO_1"
+FLOAT_ONLY = ("GELU", "SQRT", "EXP", "LOG", "POW", "DIV", "SIN", "COS", *_CLAMPS)
 _KNOWN = {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE", "WHILE"}
 _STATEFUL = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"}
 _WAYS_OUT = {

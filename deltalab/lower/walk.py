@@ -116,10 +116,8 @@ class Walk:
         inputs = op.inputs[:1] if op.kind.endswith(("CONV_2D", "CONNECTED", "LSTM")) else op.inputs
         if op.kind == "TRANSPOSE_CONV":  # into the order of the other convolutions
             shape, weights, source, bias = (*op.inputs, -1)[:4]
-            inputs, tensors = (
-                (source, shape),
-                [self.graph.tensors[at] for at in (source, weights, bias)],
-            )
+            inputs = source, shape
+            tensors = [self.graph.tensors[at] for at in (source, weights, bias)]
         views = [self._view(at) for at in inputs]
         if not views[0].size or (op.kind in BINARY and not views[1].size):
             raise ValueError("its input is empty")

@@ -97,7 +97,8 @@ def measure_plan(plan: Plan, core: str | Target, compiler: str = "clang") -> Mea
         raise Refused(
             f"This compiler takes more stack than the planner allows for, and the plan is {excess} "
             "B over its budget: leave room with ",
-            *(Setting("ram_budget", plan.ram_budget - excess), "."),
+            Setting("ram_budget", plan.ram_budget - excess),
+            ".",
         )
     return replace(found, code=code_of(emulated.files))
 

@@ -101,6 +101,11 @@ class Output:
         return math.prod(self.shape)
 
     @property
+    def classes(self) -> int:
+        """A single value is a yes or a no."""
+        return max(2, self.shape[self.axis] if self.kind == "scores" else self.size)
+
+    @property
     def threshold(self) -> float:
         """Above it, a single value is a yes."""
         return 0.5 if self.kind == "flags" else 0

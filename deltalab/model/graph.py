@@ -75,8 +75,13 @@ class Model:
 
     @property
     def deciding(self) -> Output:
-        """The output that gives a decision's top class: the first of scores, or else of flags."""
-        return min(self.outputs, key=lambda each: ("scores", "flags", "values").index(each.kind))
+        """The output that gives a decision's top class."""
+        return self.output_with(len(self.metadata.classes))
+
+    def output_with(self, classes: int) -> Output:
+        """The first that has so many, or else the first of scores, or else of flags."""
+        ranked = sorted(self.outputs, key=lambda x: ("scores", "flags", "values").index(x.kind))
+        return next((each for each in ranked if each.classes == classes), ranked[0])
 
     @property
     def window(self) -> int:

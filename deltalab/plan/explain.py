@@ -95,8 +95,12 @@ def _share(plan: Plan, macs: int) -> float:
 
 def edge_share(plan: Plan) -> float:
     """Of a decision's MACs."""
-    rows = [row for row in layer_rows(plan) if row.edge and row.computed]
-    return _share(plan, sum(row.macs * min(row.edge, row.computed) // row.computed for row in rows))
+    rows, macs = layer_rows(plan), 0
+    for run in (run for run in plan.runs if run.action is Action.COMPUTE and rows[run.layer].edge):
+        shared = plan.geometry[run.layer].shared
+        edges = sum(column not in shared for column in range(run.first, run.end))
+        macs += plan.macs_of(run) * edges // (run.end - run.first)
+    return _share(plan, macs)
 
 
 def _about_edges(plan: Plan) -> str | None:
@@ -152,10 +156,9 @@ def _about_stride(plan: Plan) -> str | None:
     grid = grid_of(plan.model)
     if plan.stride % grid == 0:
         return None
-    return (
-        f"Stride {plan.stride} does not line up with the layers' own {grid}, so up to "
-        f"{grid // math.gcd(grid, plan.stride)} phases are computed."
-    )
+    phases = max(ring.phases for ring in plan.rings.values())
+    so = f"up to {phases} phases are computed" if phases > 1 else "later layers share nothing"
+    return f"Stride {plan.stride} does not line up with the layers' own {grid}, so {so}."
 
 
 def _about_budget(plan: Plan) -> str | None:

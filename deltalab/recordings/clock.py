@@ -11,12 +11,14 @@ from deltalab.recordings.columns import is_clock, names_count, names_time
 from deltalab.recordings.names import SECONDS, plain_unit, split_words
 from deltalab.recordings.sheet import BLOCK_CELLS, ArraySheet, Sheet
 from deltalab.recordings.text import TextSheet
+from deltalab.typed import shown
 
 SAME_RATE = 0.01  # rates this close count as one
 GAP = 3.5  # periods; a shorter step is bridged
 USUAL_RATE = 50  # Hz, to tell a clock's unit by if the model has no rate
 SLOWEST, FASTEST = 1 / 8, 20  # beside the model's rate; no two units 1,000 apart both fit
-_LONG = {"min": 60, "h": 3600}  # never guessed, and no sign of a clock in a name
+SLOWEST_GUESS = 1 / 4  # a slower rate more likely comes from a timer's own ticks
+_LONG = {"min": 60, "h": 3600, "days": 86400}  # never guessed, and no sign of a clock in a name
 _SPAN = 32  # steps over which jitter evens out
 
 
@@ -51,7 +53,7 @@ class Stretch:
 class Clock:
     rate: float | None = None  # Hz
     stretches: tuple[Stretch, ...] = ()  # none if nothing tells the time
-    guessed_unit: str = ""  # where nothing but the usual rate speaks for it
+    guessed_unit: str = ""  # where nothing but a likely rate speaks for it
 
     def is_at(self, rate: float) -> bool:
         even = all(each.seconds is None for each in self.stretches)
@@ -60,8 +62,7 @@ class Clock:
 
 def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
     """From the best of the `others`: a time with a unit, a date, any time, or a count."""
-    if isinstance(sheet, ArraySheet) and sheet.rate:
-        return Clock(sheet.rate, (Stretch(range(len(sheet.array()))),))
+    others = [] if isinstance(sheet, ArraySheet) and sheet.rate else others
     series = sheet.head([at for at in others if at in sheet.numeric])
     clocks = [at for at in series if is_clock(sheet.names[at], series[at]) and np.ptp(series[at])]
     counts = [at for at in clocks if _counts(sheet, at, series[at])]
@@ -77,15 +78,26 @@ def read_clock(sheet: Sheet, others: list[int], wanted: float | None) -> Clock:
             f"Column {sheet.label(unread[0])} is named as a time, but is no clock that rises: give "
             f"each row's seconds since the start or, if the rate is {wanted:g} Hz, remove it."
         )
+    if not timed + counts and sheet.rate:
+        rows = sum(len(numbers) for _, numbers in sheet.blocks(sheet.numeric[:1]))
+        return Clock(sheet.rate, (Stretch(range(rows)),))
     if not timed + counts:
         return Clock()
     at = (timed + counts)[0]
     times = np.concatenate([values[:, 0] for values in sheet.whole_blocks([at])])
-    if not timed:  # a counter of 8 or 16 bits starts again without a gap
-        times = np.unwrap(times, period=times.max() + 1) if times.max() in (255, 65535) else times
-        return _clock(times, math.nan, None, f"Column {sheet.label(at)}")
     unit, name = _stated_unit(sheet, at), sheet.label(at)
+    if not timed and times.max() in (255, 65535):  # such a counter starts again without a gap
+        times = np.unwrap(times, period=times.max() + 1)
+    if not timed or (sheet.rate and not unit):
+        counted = _clock(times, math.nan, None, f"Column {name}").stretches
+        evenly = tuple(Stretch(each.rows) for each in counted) or (Stretch(range(len(times))),)
+        return Clock(sheet.rate, evenly if sheet.rate else counted)
     clock = _clock(times, unit, wanted, f"The clock in column {name}")
+    if wanted and clock.guessed_unit and "tick" in sheet.names[at].lower():
+        raise Refused(
+            f"Column {name} counts ticks of unknown length: give each row's time, with its unit "
+            f"in the name as in 'time (ms)', or call it 'index' if the rate is {wanted:g} Hz."
+        )
     is_named = unit or not sheet.has_names or not sheet.names[at] or names_time(sheet.names[at])
     if wanted and not is_named and not clock.is_at(wanted):
         raise Refused(f"Column {name} may be a clock: name it like 'time (ms)', or remove it.")
@@ -124,7 +136,7 @@ def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: st
     # The usual period and longest step are those of the spans without a gap, which may be few.
     period = float(np.quantile(periods[periods > 0], 0.2))
     longest = float(np.quantile(np.maximum.reduceat(steps[:BLOCK_CELLS], marks - 1), 0.2))
-    is_guess = not (unit or wanted or _unix_unit(times[0], period))
+    is_guess = not (unit or _unix_unit(times[0], period))
     unit = unit or _unix_unit(times[0], period) or _unit(period, wanted, what)
     bridged = GAP * max(period, 1 / (wanted * unit) if wanted else 0)
     gaps = np.flatnonzero(np.abs(steps) > max(bridged, 2 * longest)) + 1
@@ -141,8 +153,11 @@ def _clock(times: np.ndarray, unit: float | None, wanted: float | None, what: st
         stretches.append(Stretch(range(start, stop), None if is_even else (own - own[0]) * unit))
     if math.isnan(unit) or not time_taken:
         return Clock(None, tuple(stretches))
+    rate = float(rows_taken / time_taken / unit)
+    if wanted and (unit == 1 or abs(rate / wanted - 1) < 0.1):  # no timer gives these by chance
+        is_guess = False
     guessed = next((name for name in SECONDS if is_guess and SECONDS[name] == unit), "")
-    return Clock(float(rows_taken / time_taken / unit), tuple(stretches), guessed)
+    return Clock(rate, tuple(stretches), guessed)
 
 
 def _spread(times: np.ndarray, period: float) -> np.ndarray:
@@ -165,14 +180,15 @@ def _unit(period: float, wanted: float | None, what: str) -> float:
     """The one that makes the rate one near the model's."""
     for unit in SECONDS.values():
         ratio = 1 / (period * unit) / (wanted or USUAL_RATE)
-        if (SLOWEST <= ratio <= FASTEST and period != 1) or math.isclose(ratio, 1):
+        slowest = SLOWEST if unit == 1 or not wanted else SLOWEST_GUESS
+        if (slowest <= ratio <= FASTEST and period != 1) or math.isclose(ratio, 1):
             return unit
     if wanted is None:
         return math.nan
+    as_count = "" if period % 1 else ", or call it 'index' if it only counts"
     raise Refused(
-        f"{what} rises by {period:.3g} for each sample, and its unit is ambiguous for a model of "
-        f"{wanted:g} Hz: put s, ms, us or ns in its name, as in 'time (ms)', or call it 'index' "
-        "if it only counts."
+        f"{what} rises by {shown(period)} for each sample, and its unit is ambiguous for a model "
+        f"of {wanted:g} Hz: put s, ms, us, ns or days in its name, as in 'time (ms)'{as_count}."
     )
 
 
@@ -180,7 +196,7 @@ def common_rate(named: list[tuple[str, float]]) -> float:
     """The rate of recordings, by their names, for a model that has none."""
     rates = [rate for _, rate in named]
     if max(rates) > (1 + 2 * SAME_RATE) * min(rates):
-        listed = ", ".join(f"{name!r} at {rate:.4g} Hz" for name, rate in named)
+        listed = ", ".join(f"{name!r} at {shown(rate)} Hz" for name, rate in named)
         raise Refused(
             f"The recordings have different rates ({listed}): give the model's with ",
             Setting("sample_rate"),

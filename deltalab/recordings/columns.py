@@ -9,6 +9,7 @@ import numpy as np
 
 from deltalab.errors import Refused, Setting
 from deltalab.recordings import names as naming
+from deltalab.recordings.gravity import lacks_gravity, unit_of_gravity
 from deltalab.recordings.names import AXES, SECONDS, plain_unit, split_words, unit_in, words_of
 from deltalab.recordings.sheet import Sheet
 from deltalab.recordings.text import TextSheet
@@ -28,6 +29,11 @@ def other_channels(
     sheet: Sheet, chosen: list[int], wanted: int, *way_out: str | Setting
 ) -> Refused:
     has = f"The recording has {len(chosen)} channels ({sheet.listed(chosen)})"
+    if len(shape := sheet.shape) > 2 and wanted in shape[1:]:
+        return OtherChannels(
+            f"{sheet.name!r} holds {list(shape)}, which look like windows: give the recording "
+            f"that they were cut from, as [samples, {wanted}]."
+        )
     return OtherChannels(f"{has}, and the model takes {wanted}: choose them with ", *way_out)
 
 
@@ -71,8 +77,13 @@ def choose_channels(
     everything = [at for at in range(len(sheet.names)) if at != label]
     if named and sheet.has_names:
         return _by_name(sheet, named, everything)
-    if len(everything) == wanted and not isinstance(sheet, TextSheet) and not sheet.has_names:
-        return everything
+    is_array = len(everything) == wanted and not (isinstance(sheet, TextSheet) or sheet.has_names)
+    chosen = everything if is_array else _in_order(sheet, wanted, everything, label)
+    _check_sensors(sheet, chosen, named)
+    return chosen
+
+
+def _in_order(sheet: Sheet, wanted: int, everything: list[int], label: int | None) -> list[int]:
     # With no column to spare, a faulty one is taken, so that its fault gets named.
     series = sheet.head(everything if len(sheet.names) == wanted else sheet.numeric)
     series.pop(label, None)  # type: ignore[arg-type]
@@ -103,7 +114,17 @@ def choose_channels(
 
 def _by_name(sheet: Sheet, named: tuple[str, ...], columns: list[int]) -> list[int]:
     signals = {at: name for at, name in enumerate(naming.signals_of(sheet.names)) if at in columns}
+
+    def axes_of(sensor: str) -> list[int]:
+        found = [at for axis in "xyz" for at in naming.matches(f"{sensor} {axis}", signals)]
+        return found if len(found) == 3 else []
+
     found = [naming.matches(name, signals) for name in named]
+    places, linear = naming.accelerometer_in(named), axes_of("linear acc")
+    if only_linear := bool(places and linear) and not any(found[at] for at in places):
+        only_linear = not unit_of_gravity(sheet, linear)  # ROS calls it linear, with gravity
+        for place, at in zip(places, linear, strict=True):
+            found[place] = [at]
     taken = [at for own in found for at in own]
     pairs = zip(named, found, strict=True)
     if unclear := [name for name, own in pairs if len(own) != 1 or taken.count(own[0]) > 1]:
@@ -114,18 +135,35 @@ def _by_name(sheet: Sheet, named: tuple[str, ...], columns: list[int]) -> list[i
             Setting("columns"),
             ".",
         )
-    own = [taken[at] for at in naming.accelerometer_in(named)]
-    apart = [at for axis in "xyz" for at in naming.matches(f"gravity {axis}", signals)]
-    if len(own) == len(apart) == 3:
-        a, g = np.split(np.nan_to_num(next(sheet.blocks(own + apart))[0]).clip(-1e9, 1e9), 2, 1)
-        if abs(np.vdot(a, g)) < 0.5 * np.linalg.norm(a) * np.linalg.norm(g):
+    own, apart = [taken[at] for at in places], axes_of("gravity")
+    if only_linear or (own and apart and lacks_gravity(sheet, own, apart)):
+        add = f"add {sheet.listed(apart)} to them" if apart else "log it with gravity"
+        raise Refused(
+            f"Columns {sheet.listed(own)} lack the gravity that an accelerometer feels: {add} or, "
+            "if the model was trained without it, give ",
+            _setting(sheet, taken),
+            ".",
+        )
+    return taken
+
+
+def _check_sensors(sheet: Sheet, chosen: list[int], named: tuple[str, ...]) -> None:
+    """Without a header, only gravity shows which sensor is the accelerometer."""
+    places = naming.accelerometer_in(named)
+    if not places or unit_of_gravity(sheet, [chosen[at] for at in places]):
+        return
+    others = [at for at in range(len(chosen)) if at not in places]
+    for three in (others[at : at + 3] for at in range(0, len(others) - 2, 3)):
+        if unit_of_gravity(sheet, holding := [chosen[at] for at in three]):
+            swap = dict(zip(places + three, three + places, strict=True))
             raise Refused(
-                f"Columns {sheet.listed(own)} lack the gravity that {sheet.listed(apart)} hold: "
-                "add the two or, if the model was trained without gravity, give ",
-                _setting(sheet, taken),
+                f"The model takes {', '.join(named)}, but gravity is in columns "
+                f"{sheet.listed(holding)}: give ",
+                _setting(sheet, [chosen[swap.get(at, at)] for at in range(len(chosen))]),
+                " or, if the order is right, ",
+                _setting(sheet, chosen),
                 ".",
             )
-    return taken
 
 
 def _setting(sheet: Sheet, columns: list[int]) -> Setting:

@@ -38,7 +38,7 @@ def _standard(word: str, forms: dict[str, str]) -> str:
 
 
 def plain_unit(unit: str) -> str:
-    letters = str.maketrans("µμ²_−", "uu2/-", " ^*")
+    letters = str.maketrans("µμ²_−", "uu2/-", " ^*()")
     return _standard(unit.lower().translate(letters), _SPELLINGS)
 
 
@@ -81,12 +81,11 @@ def words_of(name: str) -> set[str]:
 
 def signals_of(names: Sequence[str]) -> list[str]:
     """The names without their units. Beside a total acceleration, a plain one lacks gravity."""
-    words = list(map(words_of, names))
-    return [
-        "linear " * ("acc" in own and "total" not in own and own | {"total"} in words)
-        + unit_in(name)[0]
-        for name, own in zip(names, words, strict=True)
-    ]
+    words, found = list(map(words_of, names)), []
+    for name, own in zip(names, words, strict=True):
+        is_linear = "acc" in own and "total" not in own and own | {"total"} in words
+        found.append(f"linear {unit_in(name)[0]}" if is_linear else unit_in(name)[0])
+    return found
 
 
 def matches(channel: str, names: dict[int, str]) -> list[int]:

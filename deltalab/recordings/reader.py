@@ -21,14 +21,14 @@ from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of, with_gaps
 from deltalab.recordings.clock import SLOWEST, Clock, read_clock
 from deltalab.recordings.columns import OtherChannels, choose_channels, other_channels
+from deltalab.recordings.gravity import GRAVITY
 from deltalab.recordings.names import accelerometer_in, factor_between
-from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, json_sheet, listed, npy_sheet, wav_sheet
+from deltalab.recordings.sheet import BLOCK_CELLS, Sheet, json_sheet, npy_sheet, wav_sheet
 from deltalab.recordings.text import text_sheet
 
 Columns = Sequence[str | int] | None
 MUCH_CLIPPING = 0.05
 LONG_INPUT, LONG_FRAME = 4000, 80  # values: more than features usually are
-GRAVITY = 9.80665
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,7 @@ class Recording:
             which += ", which is not the file's"
         if self.sheet.is_sound:
             which += ", as sound from -{0:g} to {0:g}".format(*self.factors)
-        rate = f" Its rate is {self.clock.rate:.5g} Hz." if self.clock.rate else ""
+        rate = f" Its rate is {round(self.clock.rate, 3):g} Hz." if self.clock.rate else ""
         if unit := self.clock.guessed_unit:
             rate += f" That guesses that its clock counts {unit}: if not, put the unit in its name."
         if self.rate and not rate:
@@ -67,8 +67,8 @@ class Recording:
             said.append(f"Resampled to even steps at the model's {self.rate:g} Hz.")
         if gaps := [f"{each.rows.start}" for each in stretches[1:]]:
             said.append(
-                f"The stream starts again after each gap in the clock: at sample {listed(gaps)} "
-                "of the file, counting from 0."
+                f"The stream starts again after each gap in the clock: at sample "
+                f"{typed.listed(gaps)} of the file, counting from 0."
             )
         return said
 
@@ -239,8 +239,8 @@ def recording_of(
     if rate and clock.rate and not SLOWEST <= clock.rate / rate <= 1000:
         each = f" ({said.sample_rate:g} frames of {rows} a second)" if rows > 1 else ""
         raise Refused(
-            f"{sheet.name!r} is at {clock.rate:.5g} Hz, too far from the model's {rate:g} Hz{each} "
-            "to resample: check its clock and the model's rate."
+            f"{sheet.name!r} is at {typed.shown(clock.rate)} Hz, too far from the model's {rate:g} "
+            f"Hz{each} to resample: check its clock and the model's rate."
         )
     return Recording(sheet, chosen, factors, clock, rate, rows, label)
 
@@ -303,11 +303,16 @@ def _quantise(
     faults = _faults(signal, model, clipped / len(signal), jumps > 0, jumps < spread, unsure)
     for what, channels in () if allow else faults:
         ends = model.input.real(np.repeat([[-128], [127]], model.frame_size, axis=1))
-        low, high = sorted(ends[:, channels[0]])
-        which = listed(list(dict.fromkeys(names[at] for at in channels)))
+        low, high = map(typed.shown, sorted(ends[:, channels[0]]))
+        which = typed.listed(list(dict.fromkeys(names[at] for at in channels)))
+        unit = "".join(model.metadata.units[channels[0] :][:1]) if unsure[channels[0]] else ""
+        way_out = "Check the units and the order of the columns"
+        if unit and unit != SOUND:
+            high += f" {unit}"
+            way_out = "Put each column's own unit in the header, as in 'ax (mg)' or 'gx (deg/s)'"
         raise Refused(
-            f"{what}, in channels {which}: the model takes {low:.3g} to {high:.3g} for the first. "
-            "Check the units and the order of the columns, or give ",
+            f"{what}, in channels {which}: the model takes {low} to {high} for the first. "
+            f"{way_out}, or give ",
             Setting("allow_clipping", True),
             ".",
         )
@@ -338,7 +343,7 @@ def _faults(
     own = accelerometer_in(said.channels[: len(said.units)])
     if own and unsure[own].all() and (wanted := said.units[own[0]]):
         size = np.median(np.linalg.norm(model.input.real(some)[:, own], axis=1))
-        for unit, gravity in (("g", 1), ("m/s²", GRAVITY)):
+        for unit, gravity in GRAVITY.items():
             factor = factor_between(unit, wanted) or 1  # by which the values would have to grow
             if 0.5 < size / gravity < 2 and factor != 1 and factor * reach[own].max() < 512:
                 yield f"Gravity is {size:.3g}, as in {unit} and not {wanted}", own

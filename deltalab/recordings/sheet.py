@@ -13,13 +13,10 @@ import numpy as np
 from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.recordings.names import unit_in
+from deltalab.typed import listed
 
 BLOCK_CELLS = 2**18
 Block = tuple[np.ndarray, Sequence[int]]  # values as [rows, columns], and each row's number
-
-
-def listed(texts: Sequence[str]) -> str:
-    return ", ".join(texts if len(texts) <= 16 else [*texts[:16], "..."])
 
 
 def number_in(cell: str) -> float:
@@ -36,6 +33,8 @@ class Sheet:
     numeric: list[int]  # the columns that mostly hold numbers
     units: Sequence[str] = field(default=(), kw_only=True)  # where they stand apart from the names
     is_sound: bool = field(default=False, kw_only=True)
+    rate: float | None = field(default=None, kw_only=True)  # Hz, where the file states it
+    shape: tuple[int, ...] = field(default=(), kw_only=True)  # of a saved array
 
     @property
     def has_names(self) -> bool:
@@ -97,7 +96,6 @@ class Sheet:
 class ArraySheet(Sheet):
     # Called for each block, so that the pages of a mapped file do not pile up in memory.
     array: Callable[[], np.ndarray]
-    rate: float | None = None  # Hz, where the file states it
 
     def blocks(self, columns: list[int]) -> Iterator[Block]:
         step = BLOCK_CELLS // len(self.names) + 1
@@ -128,7 +126,7 @@ def npy_sheet(source: Path | bytes, name: str) -> Sheet:
         )
     if (width := found[0].size) > limits.WINDOW:
         raise Refused(f"The recording has {width:,} channels: save it as [samples, channels].")
-    return array_sheet(name, [""] * width, array)
+    return array_sheet(name, [""] * width, array, shape=found.shape)
 
 
 def wav_sheet(file: BinaryIO, name: str) -> Sheet:

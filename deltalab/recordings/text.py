@@ -36,6 +36,11 @@ _NUMBERS = {  # by their decimal mark
     mark: re.compile(rf"[-+]?(\d+(\.|[{mark}]\d+)?|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"
 }
 _KEY = re.compile(r"([^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
+_BRACKETED = re.compile(r"^[(\[](.*)[)\]]$")
+_RATE = re.compile(  # in a title
+    r"(?i)\b(?:(?:sampl[a-z]*|update|data)[ _]?(?:rate|freq[a-z]*)|fs|odr)\W{1,4}"
+    r"([1-9]\d{0,5}(?:[.,]\d{1,2})?0*) ?Hz"
+)
 # Excel's plain CSV writes the signs in °/s, m/s² and µs as single bytes.
 codecs.register_error("latin", lambda e: (chr(e.object[e.start]), e.start + 1))  # type: ignore
 
@@ -222,8 +227,11 @@ def text_sheet(opened: Callable[[], BinaryIO], name: str) -> Sheet:
             own or " ".join(cell.split()) for own, cell in zip(names, rows[header], strict=True)
         ]
     below = [cells for line, cells in rows.items() if header and header < line < first]
-    units = [cell.strip("()[]-") for cell in below[0]] if below and any(names) else []
-    return TextSheet(name, names, numeric, opened, separator, decimal, keys, first, units=units)
+    units = [_BRACKETED.sub(r"\1", cell).strip("-") for cell in below[0]] if below else []
+    stated = {float(each.replace(",", ".")) for each in _RATE.findall("\n".join(head[: first - 1]))}
+    rate = stated.pop() if len(stated) == 1 else None
+    layout = opened, separator, decimal, keys, first
+    return TextSheet(name, names, numeric, *layout, units=units if any(names) else [], rate=rate)
 
 
 def _header_and_start(

@@ -20,6 +20,7 @@ from deltalab.rewrite.channels import evened, with_input_ranges
 from deltalab.rewrite.comparison import Comparison
 from deltalab.rewrite.normalisation import steadied
 from deltalab.rewrite.quantiser import quantised
+from deltalab.typed import shown
 
 SOME = 200  # windows that are enough to choose by
 SMALL_ERROR = 0.025  # of the outputs' spread: so little that nothing costly is tried
@@ -98,13 +99,19 @@ class Attempt:
         if (wild := np.flatnonzero((largest > 30 * usual) & (usual > 0) & (steps < 8))).size:
             return (
                 f" The error arises in the recording, whose channel {wild[0]} strays by "
-                f"{largest[wild[0]]:.3g} where {usual[wild[0]]:.3g} is usual: cut such outliers."
+                f"{shown(largest[wild[0]])} where {shown(usual[wild[0]])} is usual: cut outliers."
             )
         if any(each.lost for each in comparison.outputs):
             last = ", ".join(op.name for op in last_steps(self.floats) if op)
-            return f" The error arises in {last}, {_UNLIKE}: give each an output of its own."
+            return (
+                f" The error arises in {last}, {_UNLIKE}: let the model give values of like size, "
+                "and scale them in your own code."
+            )
         if max(errors.values()) < 0.05:
-            return " No layer is far off: the original's decisions are too close to keep."
+            return (
+                " No layer is far off: the original's decisions are too close to keep. If its "
+                f"outputs are no classes, only their error counts, which is {comparison.error:.1%}."
+            )
         return f" The error arises in {max(growth, key=growth.__getitem__)}, {_UNLIKE}."
 
 

@@ -11,11 +11,12 @@ from deltalab.formats import flatfile
 from deltalab.lower.importer import load
 from deltalab.model.ends import Output
 from deltalab.model.graph import Model
-from deltalab.recordings.sheet import listed
 from deltalab.rewrite.labels import Classes, checked_classes, truth_of
+from deltalab.typed import listed, shown
 
 FEW = 10  # decisions of a class, too few to judge it by
 FEW_WINDOWS = 100
+MOST_CHANNELS = 12  # of a signal; more are features, of which some may well be idle
 ERROR_PER_DISAGREEMENT = 2.5  # an error of a quarter of the spread turns about a tenth of all signs
 
 
@@ -52,7 +53,8 @@ class OutputComparison:
             if kept.is_lost
         ]
         if self.lost:
-            found.append(f"values {listed([*map(str, self.lost)])} of {self.name} are lost")
+            places = listed([*map(str, self.lost)])
+            found.append(f"{self.name} loses its values at {places}, counting from 0")
         if self.agreement is not None and self.agreement < least:
             found.append(f"{self.agreement:.1%} of the decisions of {self.name} agree")
         elif self.closeness < least:
@@ -61,7 +63,7 @@ class OutputComparison:
 
     def about_error(self) -> str:
         said = f"{self.name} has an error of {self.error:.1%} of its spread"
-        moved = ", and its mean goes from {:.4g} to {:.4g}".format(*self.means)
+        moved = ", and its mean goes from {} to {}".format(*map(shown, self.means))
         return (said + moved if self.by_error else said) + self.worst
 
     def __str__(self) -> str:
@@ -117,13 +119,15 @@ def compare_outputs(
 
     `overlap` is the number of those windows that each sample is in.
     """
-    names, accuracy, about, own = checked_classes(model, classes), None, "", model.deciding
+    (own, names), accuracy, about = checked_classes(model, classes, labels), None, ""
     if labels is not None:
         values = expected[model.outputs.index(own)].reshape(len(rows), -1)
         decided = values.argmax(axis=1) if own.size > 1 else (values[:, 0] > own.threshold) * 1
-        truth, about, names = truth_of(model, labels, decided, classes)
+        truth, about, names = truth_of(own, names, labels, decided, bool(classes))
         accuracy = float(np.mean(decided == truth)), float(np.mean(own.top(rows) == truth))
         about = f"A window counts as its middle sample's label. {about}".strip()
+        if not names and own is not model.deciding:  # names keep the choice in the file
+            names = tuple(map(str, range(own.classes)))
     found = []
     for number, (output, old) in enumerate(zip(model.outputs, expected, strict=True)):
         name = f"output {number}" if len(expected) > 1 else "the output"
@@ -137,6 +141,11 @@ def compare_outputs(
     ]
     if len(rows) < max(FEW_WINDOWS, FEW * overlap):
         cautions.append("So few separate windows prove little: give a longer recording.")
+    if accuracy and accuracy[0] < 1.5 / own.classes < 0.75:
+        cautions.append(
+            "The original is hardly better than chance here: check the recording's columns and "
+            "units, the input's layout, and the classes' order."
+        )
     found.sort(key=lambda each: (not each.faults(0), each.closeness))
     return Comparison(len(rows), tuple(found), accuracy, about, names, tuple(cautions))
 
@@ -148,14 +157,20 @@ def _compare(
     new = output.real(rows).astype(float)
     old = old.reshape(new.shape).astype(float)
     error = np.sqrt(np.mean((new - old) ** 2)) / (old.std() or np.abs(old).max() or 1)
-    means, lost = (float(old.mean()), float(new.mean())), _lost(old, new, output)
+    channels = _by_channel(old, output), _by_channel(new, output)
+    means, lost = (float(old.mean()), float(new.mean())), _lost(*channels, output)
     could_be_a_logit = output.size == 1 and old.min() < 0 < old.max()
     # Logits have both signs, and probabilities stay below 1.
     may_be_values = _is_vector(output) and names is None
     if are_measures := may_be_values and old.min() > 0 and old.max() > 1.001:
-        error = _own_errors(old, new).max()
-    if are_measures or (output.kind == "values" and not could_be_a_logit):
-        return OutputComparison(name, float(error), means, None, (), lost, True)
+        error = _own_errors(*channels).max()
+    errors, worst = _own_errors(*channels), ""
+    is_no_class = are_measures or (output.kind == "values" and not could_be_a_logit)
+    is_signed = may_be_values and old.min() < 0 < old.max()  # logits, or a regression
+    if (is_no_class or is_signed) and errors.max() > max(0.1, 2 * error):
+        worst = f" (the value at {errors.argmax()} alone has {errors.max():.0%} of its own)"
+    if is_no_class:
+        return OutputComparison(name, float(error), means, None, (), lost, True, worst)
     if output.kind == "scores":
         before, after = old.argmax(axis=1 + output.axis), new.argmax(axis=1 + output.axis)
         labels = [f"class {n}" for n in range(output.shape[output.axis])]
@@ -173,11 +188,7 @@ def _compare(
     kept = sorted(
         Kept(same[n] / counts[n], labels[n], int(counts[n])) for n in np.flatnonzero(counts)
     )
-    agreement, worst = float(np.mean(before == after)), ""
-    if may_be_values and old.min() < 0 < old.max():  # logits, or a regression
-        errors = _own_errors(old, new)
-        if errors.max() > max(0.1, 2 * error):
-            worst = f" (value {errors.argmax()} alone has {errors.max():.0%} of its own)"
+    agreement = float(np.mean(before == after))
     # Outputs that are no probabilities, and of which one is always the largest, may be values.
     by_error = output.kind == "values" or bool(len(kept) == 1 < np.abs(old).max())
     return OutputComparison(
@@ -195,11 +206,17 @@ def _is_vector(output: Output) -> bool:
     return max(output.shape, default=1) == output.size <= 64
 
 
+def _by_channel(values: np.ndarray, output: Output) -> np.ndarray:
+    """As [samples, channels]. Those are a vector's values, or a waveform's shortest axis."""
+    sizes = [size for size in output.shape if size > 1]
+    is_waveform = len(sizes) > 1 and output.kind == "values" and min(sizes) <= MOST_CHANNELS
+    if not sizes or not (is_waveform or _is_vector(output)):
+        return values.reshape(-1, 1)
+    return np.moveaxis(values, 1 + output.shape.index(min(sizes)), -1).reshape(-1, min(sizes))
+
+
 def _lost(old: np.ndarray, new: np.ndarray, output: Output) -> tuple[int, ...]:
-    """The places in a vector whose variation and size both vanish in a few levels."""
-    if not _is_vector(output):
-        return ()
-    old, new = old.reshape(len(old), -1), new.reshape(len(old), -1)
+    """The channels whose variation and size both vanish in a few levels."""
     error, size = (np.sqrt(np.mean(each**2, axis=0)) for each in (new - old, old))
     flat = np.ptp(new, axis=0) < 3.5 * output.quantisation.scale
     lost = flat & (error > old.std(axis=0) / 4) & (error > size / 5) & (error > 0.02)

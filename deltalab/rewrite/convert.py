@@ -12,13 +12,14 @@ import numpy as np
 from deltalab.errors import Refused, Setting
 from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.ends import last_steps
-from deltalab.lower.layout import time_in
+from deltalab.lower.layout import is_image, time_in
 from deltalab.model.ends import SOUND, Metadata
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of, windows_of
 from deltalab.recordings.clock import common_rate
 from deltalab.recordings.columns import OtherChannels
-from deltalab.recordings.names import signals_of
+from deltalab.recordings.gravity import unit_of_gravity
+from deltalab.recordings.names import accelerometer_in, factor_between, signals_of
 from deltalab.recordings.reader import (
     Columns,
     Recording,
@@ -30,6 +31,7 @@ from deltalab.recordings.reader import (
 from deltalab.recordings.sheet import Sheet
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes
+from deltalab.typed import shown
 
 ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
 MOST = 4000  # windows to compare on
@@ -112,8 +114,15 @@ def convert(
         except OtherChannels as why:
             refusals.append(why)
     else:
-        ways = Setting("time_axis"), " or, for a flat input, ", Setting("frame_size"), "."
-        raise Refused(*refusals[0].args, " If its samples are of another size, give ", *ways)
+        raise Refused(
+            *refusals[0].args,
+            " If the model's samples are of another size, give ",
+            Setting("time_axis"),
+            " or, for a flat input that holds one whole sample after another, ",
+            Setting("frame_size"),
+            ". One that holds one whole channel after another must be exported as [1, channels, "
+            "window].",
+        )
     if window not in (None, shape[axis]):
         raise Refused(
             f"The model's window is fixed at {shape[axis]}: leave out ", Setting("window"), "."
@@ -142,6 +151,11 @@ def convert(
         return compare_outputs(found.model, old, rows, truth, classes, overlap)
 
     found = best_attempt(graph, seen)
+    twins = [at for at, size in enumerate(original.shape) if size == shape[axis]]
+    if len(axes) > 1 and len(twins) == 2 and is_image(found.model):
+        first_axis, second_axis = (Setting("time_axis", at) for at in twins)
+        square = f"The input, {list(original.shape)}, is square, so either axis may be time: give "
+        raise Refused(square, first_axis, " or ", second_axis, ".")
     if sheets[0].is_sound and (framed or len(original.shape) < 3):
         check_takes_sound(graph, sheets[0], found.model)
     comparison, first = compared(found, rows := found.run(unseen)), found.model.outputs[0]
@@ -188,23 +202,46 @@ def _alike(
         chosen = recording_of(named, frame, said, columns, labels, framed).channels
         names = tuple(map(signals_of(named.names).__getitem__, chosen))
         if all(names) and len({*names}) == len(names):
-            units = tuple(map(named.unit, chosen))
+            units = _units_of(named, chosen, names)
             said = replace(said, channels=names, units=units if any(units) else ())
     if sheets[0].is_sound and framed:
         said = replace(said, units=(SOUND,))
     found = [recording_of(sheet, frame, said, columns, labels, framed) for sheet in sheets]
+    _check_units(found, said)
     rates = [(r.sheet.name, r.clock.rate / r.rows_per_sample) for r in found if r.clock.rate]
     if not rates or said.sample_rate:
         return found, said
     for each in found:
         if each.clock.guessed_unit not in ("", "s") and (rate := each.clock.rate or 0) > DOUBTFUL:
             raise Refused(
-                f"The clock of {each.sheet.name!r} has no unit, so its rate may be {rate:.4g} Hz "
-                f"or {rate / 1000:.4g}: put the unit in its name, as in 'time (ms)', or give ",
-                *(Setting("sample_rate"), "."),
+                f"The clock of {each.sheet.name!r} has no unit, so its rate may be {shown(rate)} "
+                f"Hz or {shown(rate / 1000)}: put the unit in its name, as in 'time (ms)', or "
+                "give ",
+                Setting("sample_rate"),
+                ".",
             )
     said = replace(said, sample_rate=(rate := common_rate(rates)))
     return [replace(each, rate=rate * each.rows_per_sample) for each in found], said
+
+
+def _units_of(sheet: Sheet, columns: list[int], names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those in the header. Failing that, gravity gives an accelerometer's."""
+    units, places = list(map(sheet.unit, columns)), accelerometer_in(names)
+    if places and not any(units[at] for at in places):
+        found = unit_of_gravity(sheet, [columns[at] for at in places])
+        units = [found if at in places else unit for at, unit in enumerate(units)]
+    return tuple(units)
+
+
+def _check_units(recordings: list[Recording], said: Metadata) -> None:
+    for at in accelerometer_in(said.channels[: len(said.units)])[:1]:
+        for each in (each for each in recordings if not each.sheet.unit(each.channels[at])):
+            own = _units_of(each.sheet, each.channels, said.channels)[at]
+            if factor_between(own, said.units[at]) != 1:
+                raise Refused(
+                    f"{each.sheet.name!r} holds gravity in {own}, and the model is to take "
+                    f"{said.units[at]}: put each column's unit in its header, as in 'ax ({own})'."
+                )
 
 
 def _windows_in(

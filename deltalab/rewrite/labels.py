@@ -6,32 +6,39 @@ import numpy as np
 
 from deltalab import typed
 from deltalab.errors import Refused, Setting
+from deltalab.model.ends import Output
 from deltalab.model.graph import Model
-from deltalab.recordings.sheet import listed, number_in
+from deltalab.recordings.sheet import number_in
+from deltalab.typed import listed
 
 Classes = Sequence[str] | None
 MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
 
 
-def checked_classes(model: Model, classes: Classes) -> tuple[str, ...]:
-    """Those given, or else the model's own."""
-    count = max(2, model.deciding.size)
-    names = tuple(str(name).strip() for name in typed.names(classes) or ())
-    if names and (len(names) != count or len({*names}) < count):
+def checked_classes(
+    model: Model, classes: Classes, labels: np.ndarray | None
+) -> tuple[Output, tuple[str, ...]]:
+    """The output that decides, and its classes' names: those given, or else the model's own."""
+    given = tuple(str(name).strip() for name in typed.names(classes) or ())
+    names = given or model.metadata.classes
+    output = model.output_with(len(names) or (0 if labels is None else len(np.unique(labels))))
+    fits = len(given) == output.classes or (len(given) > 1 and len(given) in output.shape)
+    if given and not (fits and len({*given}) == len(given)):
+        counts = " or ".join(str(each.classes) for each in model.outputs)
         raise Refused(
-            f"The model has {count} classes: give that many names in ", Setting("classes"), "."
+            f"The model has {counts} classes: give that many names in ", Setting("classes"), "."
         )
-    return names or model.metadata.classes
+    return output, names
 
 
 def truth_of(
-    model: Model, labels: np.ndarray, decided: np.ndarray, classes: Classes = None
+    output: Output, known: tuple[str, ...], labels: np.ndarray, decided: np.ndarray, given: bool
 ) -> tuple[np.ndarray, str, tuple[str, ...]]:
     """For each label the class that should win, how that was found, and the classes' names.
 
-    Labels are those names, or numbers. Failing both, each gets a class by what was `decided`.
+    Labels are the `known` names, which the user may have `given`, or numbers. Failing both, each
+    gets a class by what was `decided`.
     """
-    output, known = model.deciding, checked_classes(model, classes)
     if output.size > 1 and (output.kind == "values" or max(output.shape) < output.size):
         raise Refused("The model has an output for each step, and labels need one for each window.")
     found, which = np.unique(np.asarray(labels, str), return_inverse=True)
@@ -40,14 +47,14 @@ def truth_of(
     if "" in names:
         raise Refused("A sample of the recording has no label: fill it in.")
     others = listed([repr(name[:40]) for name in names if name not in known])
-    if not others or (not classes and any(n in known and not n.isdecimal() for n in names)):
+    if not others or (not given and any(n in known and not n.isdecimal() for n in names)):
         own = np.array([known.index(name) if name in known else count for name in names])
         about = others and f"The model has no class for {others}, so those count as wrong."
         return own[which], about, known
     numbers = [*map(number_in, names)]
     if {*numbers} <= {*range(count)}:
         return np.array(numbers, int)[which], "Labels count from 0.", known
-    if classes:
+    if given:
         raise Refused(f"The classes must hold all of the recording's labels: {shown}.")
     if len(names) > count + MOST_UNKNOWN:
         raise Refused(

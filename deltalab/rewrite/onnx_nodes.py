@@ -439,6 +439,7 @@ NODES: dict[str, Callable[[Node], Value | list[Value]]] = {
     "Mish": lambda node: node.graph.binary("MUL", node.x, node.graph.on("TANH", _softplus(node))),
     "Reciprocal": lambda node: _reciprocal(node.graph, node.x),
     **{kind: _unary(kind.upper()) for kind in ("Sqrt", "Exp", "Log", "Abs", "Tanh", "Relu")},
+    **{kind: _unary(kind.upper()) for kind in ("Sin", "Cos")},
     "Sigmoid": _unary("LOGISTIC"),
     "HardSwish": _unary("HARD_SWISH"),
     "Neg": lambda node: node.graph.affine(node.x, -1, 0),

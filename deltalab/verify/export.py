@@ -54,14 +54,18 @@ def _check_fit(plan: Plan, device: Device) -> list[str]:
         raise Refused(
             f"{start} {plan.ram_bytes:,} B of RAM and {plan.model.output_size:,} B for its output, "
             f"and the {device.name} has {device.bank_bytes:,} B: choose another ",
-            *(Setting("stride"), " or ", Setting("device"), "."),
+            Setting("stride"),
+            " or ",
+            Setting("device"),
+            ".",
         )
     used = Emulated(plan, plan.target).machine.flash_bytes
     if used > device.flash_bytes:
         raise Refused(
             f"{start} {used:,} B of flash, and the {device.name} has {device.flash_bytes:,} B: "
             "choose another ",
-            *(Setting("device"), "."),
+            Setting("device"),
+            ".",
         )
     return flash_caution(used, device.flash_bytes)
 
