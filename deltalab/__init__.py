@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 from deltalab import builder
+from deltalab.answer.export import export
 from deltalab.answer.report import report
 from deltalab.answer.unpad import compare, unpad
 from deltalab.cores.devices import Device, devices
@@ -33,7 +34,6 @@ from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan, plan_front
 from deltalab.recordings.reader import quantise, read_labels, read_recording
 from deltalab.rewrite.convert import convert
-from deltalab.verify.export import export
 from deltalab.verify.parity import check_parity
 
 __all__ = [

@@ -170,7 +170,10 @@ def test_an_export_for_a_part_fits_it_or_is_refused(tmp_path):
     assert dl.plan_front(model, device=small)[-1].ram_bytes == plan.ram_bytes
     long_output = b.build([b.conv(40, 3)], window=120)
     tiny = Device("tiny", "M4", 10, 64, 1)
-    for wrong, device, words in ((long_output, small, "its output"), (SHARING, tiny, "of flash")):
+    for wrong, device, words in (
+        (long_output, small, "short .*output 4,720"),
+        (SHARING, tiny, "Flash is .* short"),
+    ):
         assert not dl.report(wrong, 8, device=device).yes
         with pytest.raises(dl.Refused, match=words):
             dl.export(dl.make_plan(wrong, 8, device=device), tmp_path, check=False)
@@ -178,6 +181,16 @@ def test_an_export_for_a_part_fits_it_or_is_refused(tmp_path):
     tight = replace(tiny, flash_kb=dl.measure(SHARING).flash_bytes / 900)
     with pytest.warns(UserWarning, match="depends on the compiler"):
         dl.export(dl.make_plan(SHARING, device=tight), tmp_path, check=False)
+
+
+def test_a_plan_for_a_part_leaves_room_for_its_queue(tmp_path):
+    model, part = dl.shipped("watch_pooled"), dl.devices()["STM32G031x8"]
+    fast = replace(model, metadata=replace(model.metadata, sample_rate=1000))
+    plan = dl.make_plan(fast, 16, device=part)
+    tight = replace(part, sram_kb=(plan.ram_bytes + model.output_size + 4) / 1024)
+    with pytest.raises(dl.Refused, match=r"RAM is .* short .*queue"):
+        dl.export(replace(plan, device=tight), tmp_path, check=False)
+    assert dl.make_plan(fast, 16, device=tight).ram_bytes < plan.ram_bytes
 
 
 def test_size_alone_changes_nothing_where_no_part_is_named(tmp_path):

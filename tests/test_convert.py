@@ -369,6 +369,53 @@ def test_the_classes_or_labels_choose_among_several_vectors():
         assert dl.load(found.model.origin.content).deciding.size == 4
 
 
+def test_labels_of_two_classes_do_not_move_the_top_class_to_a_flag():
+    weights = np.array([[3.0, 0, 0, 0], [0, 3, 0, 0], [0, 0, 0, 0]])
+    heads = ("MatMul", [0, weights]), ("MatMul", [0, np.array([[0], [0], [1.0]])]), ("Sigmoid", [2])
+    values = np.random.default_rng(0).normal(3, 1, (600, 3)) - [0, 0, 3]
+    labelled = npy(np.column_stack([values, values[:, :2].argmax(axis=1)]))
+    net = onnx_file(*heads, outputs=[1, 3], shape=(1, 1, 3))
+    found = dl.convert(net, labelled, time_axis=1, labels=3)
+    assert found.comparison.accuracy[0] == 1
+
+
+STEPS = "Conv", [0, TAPS[:3, 0, :, :2]]
+PROBABILITIES = {
+    "the last step's": [("Sigmoid", [1]), ("Slice", [2, [0, -1], [1, 99], [1, 2]])],
+    "the largest": [("Sigmoid", [1]), ("Slice", [2, [0], [1], [1]]), ("GlobalMaxPool", [3])],
+    "part of a softmax": [("Softmax", [1], {"axis": 1}), ("Slice", [2, [0, 0], [1, 1], [1, 2]])],
+    "quantised": [
+        ("Slice", [1, [0, 0], [1, 1], [1, 2]]),
+        ("Sigmoid", [2]),
+        ("QuantizeLinear", [3, np.float32(1 / 255), np.uint8(0)]),
+        ("DequantizeLinear", [4, np.float32(1 / 255), np.uint8(0)]),
+    ],
+}
+
+
+@pytest.mark.parametrize("ending", PROBABILITIES.values(), ids=PROBABILITIES)
+def test_a_probability_is_a_yes_above_a_half_whatever_follows_it(ending):
+    found = dl.convert(onnx_file(STEPS, *ending, shape=(1, 3, 4)), NOISE)
+    rows = rows_of(found.model, np.load(io.BytesIO(NOISE)), 1)
+    yes = found.model.output.real(rows[:, 0]) > 0.5
+    assert np.array_equal(found.model.deciding.top(rows), yes) and 0 < yes.mean() < 1
+    assert {each.name for each in found.comparison.outputs[0].classes} == {"no", "yes"}
+
+
+@pytest.mark.parametrize("kind", ["Softmax", "ArgMax"])
+def test_a_class_for_each_step_is_compared_and_the_last_is_the_top(kind):
+    found = dl.convert(onnx_file(STEPS, (kind, [1], {"axis": 1}), shape=(1, 3, 9)), NOISE)
+    assert len(found.comparison.outputs[0].classes) == 3 and found.agreement > 0.97
+    model = dl.load(found.model.origin.content)
+    rows = rows_of(model, np.load(io.BytesIO(NOISE)), 7)
+    expected = rows.reshape(-1, 3, 8)[:, :, -1].argmax(axis=1)
+    assert np.array_equal(model.deciding.top(rows), expected)
+    files = generate(dl.make_plan(model))
+    caller = '#include "model.h"\nint top(const int8_t *row) { return model_top(row); }'
+    top = toolchain.host_library(files | {"top.c": caller}, "top.c").top
+    assert [top(row.tobytes()) for row in rows] == expected.tolist()
+
+
 def test_gravity_gives_the_unit_of_an_accelerometer_that_states_none():
     def log(scale, unit=""):
         header = ",".join([*(f"a{axis}{unit}" for axis in "xyz"), "wx,wy,wz"])

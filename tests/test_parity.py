@@ -146,6 +146,12 @@ def test_without_tflm_the_recorded_outputs_judge(monkeypatch):
 
 
 @needs_tflm
+def test_tflm_judges_a_model_with_more_tensors_than_it_can_keep():
+    model = b.build([b.conv(2, 1), *[b.pad(1, 0), b.crop(1)] * 520, b.softmax()], window=4)
+    assert dl.check_parity(dl.make_plan(model), core=None).against == "tflite-micro"
+
+
+@needs_tflm
 @pytest.mark.parametrize(
     ("worker", "words"),
     [

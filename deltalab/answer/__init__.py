@@ -1,1 +1,1 @@
-"""The answer and its next steps, as text, HTML and JSON."""
+"""The answer and its next steps, as text, HTML and JSON; and a checked export."""

@@ -111,7 +111,8 @@ def _keeping_up(case: Case, verdict: Verdict) -> Idea:
     for stride in (stride for stride in strides if stride > case.stride):
         other = replace(base, stride=stride)
         if replace(other.verdict, slowdown=verdict.board_ratio).load.worst <= 1:
-            return f"Stride {stride} keeps up", other
+            reuses = other.per_window.cycles >= LEAST_GAIN * other.verdict.cycles
+            return f"Stride {stride} keeps up{'' if reuses else ', as per window would'}", other
     return None
 
 
@@ -119,12 +120,12 @@ def _in_smaller_frames(case: Case, _: Verdict) -> Idea:
     """Where the first layer takes a frame apart, as for raw sound, no column may be shared."""
     model, first, given = case.model, case.model.layers[1], case.assumptions
     count, left_over = divmod(model.frame_size, first.features)
-    if left_over or first.columns != count * model.window or count == 1:
+    if left_over or first.columns != count * model.window or count == 1 or given.frame_cycles:
         return None
     other = load(model.origin.content, frame_size=first.features, name=model.name)
     other = carry_state(other) if model.carries_state else other
     rate = given.sample_rate and given.sample_rate * count
-    given = replace(given, sample_rate=rate, frame_cycles=given.frame_cycles / count)
+    given = replace(given, sample_rate=rate)
     about = f"Frames of {first.features} give the same decisions, and share their columns"
     return about, replace(case, model=other, stride=count * case.stride, assumptions=given)
 
@@ -142,5 +143,5 @@ def _carried(case: Case, verdict: Verdict) -> Idea:
         return None
     if lined_up := _lined_up(case, verdict):  # a carried state needs that
         case = lined_up[1]
-    about = "Carrying the state makes another function"
+    about = "Carrying the state makes another function, to try on a recording"
     return about, replace(case, model=carry_state(case.model)), Command("carry_state")

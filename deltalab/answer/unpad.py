@@ -12,7 +12,7 @@ from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of
 from deltalab.plan.carry import period_of
-from deltalab.plan.explain import grid_of, whole_window_layer
+from deltalab.plan.explain import edge_share, grid_of, whole_window_layer
 from deltalab.plan.plan import Variant
 from deltalab.plan.search import MAX_STRIDE, make_plan
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
@@ -41,9 +41,10 @@ class Unpadding:
     def warning(self) -> str:
         field, window = self.receptive_field, self.original.window
         risk = "so that risk is high" if 2 * field >= window else "and the risk grows with that"
+        before = f" before {layer}" if (layer := whole_window_layer(self.model)) else ""
         return (
             f"A model may have learned from its padding. This one's receptive field is {field} "
-            f"samples for a window of {window}, {risk}. Validate it on your own data."
+            f"samples{before} for a window of {window}, {risk}. Validate it on your own data."
         )
 
     def lines(self) -> list[str]:
@@ -103,6 +104,13 @@ def unpad(
         raise Refused(
             f"There is nothing to remove: no padding along time comes before {obstacle}, which "
             "needs the whole window."
+        )
+    if found is None and edge_share(make_plan(model, grid_of(model))):
+        raise Refused(
+            "The model pads along time, but not by whole samples or not in a form that can be "
+            "removed. If it was converted with ",
+            Setting("frame_size"),
+            ", convert it without.",
         )
     if found is None:
         raise Refused("There is nothing to remove: no decision depends on padding along time.")

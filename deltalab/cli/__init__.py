@@ -21,11 +21,11 @@ import numpy as np
 
 import deltalab as dl
 from deltalab.answer.commands import as_flag
+from deltalab.answer.export import NoParity
 from deltalab.cli import planned, recorded
 from deltalab.cli.lab import open_lab
 from deltalab.cli.options import command
 from deltalab.interrupts import terminate
-from deltalab.verify.export import NoParity
 
 
 class _Parser(argparse.ArgumentParser):

@@ -80,21 +80,25 @@ def _outputs(outputs: tuple[Output, ...], prefix: str) -> dict[str, str]:
 
 
 def _top(output: Output) -> dict[str, str]:
-    first, end = output.offset, output.offset + output.size
+    places = output.contenders
+    first, last = places[0], places[-1]
     if output.size == 1:
         about = f"1 if the real value of output[{first}] is above {output.threshold:g}, and else 0."
         return {
             "about_top": about,
             "top": _body([f"return output[{first}] > {output.threshold_byte};"]),
         }
-    own = f"(output + {first})" if first else "output"
-    larger = text.block(f"if ({own}[i] > {own}[top])", ["top = i;"])
+    own, best = (text.linear((first, ""), (places.step, index)) for index in ("i", "top"))
+    larger = text.block(f"if (output[{own}] > output[{best}])", ["top = i;"])
     body = [
         "int top = 0;",
-        *text.block(f"for (int i = 1; i < {output.size}; i++)", larger),
+        *text.block(f"for (int i = 1; i < {len(places)}; i++)", larger),
         "return top;",
     ]
-    about = f"The top class: which of output[{first}] to output[{end - 1}] is the largest, from 0."
+    among = f"output[{first}], output[{places[1]}] to output[{last}]"
+    among = among if places.step > 1 else f"output[{first}] to output[{last}]"
+    whose = "The last step's" if len(places) < output.size else "The"
+    about = f"{whose} top class: which of {among} is the largest, from 0."
     return {"about_top": about, "top": _body(body)}
 
 

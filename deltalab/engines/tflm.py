@@ -18,6 +18,7 @@ from deltalab.model.graph import Model
 from deltalab.model.window import Decisions, ends_of, run_layers
 
 _WORKER = Path(__file__).with_name("tflm_worker.py")
+MOST_KEPT = 1000  # tensors: tflite-micro keeps no more for reading afterwards
 
 
 class Unavailable(Exception):
@@ -42,10 +43,13 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
         windows = model.input.real(windows) if kind == "float32" else windows.view(np.uint8) ^ 128
     windows = windows.reshape(len(windows), shape[axis], *shape[:axis], *shape[axis + 1 :])
     arena = 2**20 + sum(512 + 8 * math.prod(t.shape) for t in graph.tensors)
-    has_logits = model.logits is not None and origin.logits_tensor is not None
+    tensors = [output.tensor for output in model.outputs]
+    activations = sum(t.data is None and t.type != "none" for t in graph.tensors)
+    ends_only = activations > MOST_KEPT and tensors == list(graph.outputs)
+    has_logits = model.logits is not None and origin.logits_tensor is not None and not ends_only
     inner = [origin.logits_tensor] if has_logits else []
-    tensors = [output.tensor for output in model.outputs] + inner
-    job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), tensors, not reset
+    ends = [] if ends_only else [*tensors, *inner], len(graph.outputs)
+    job = origin.content, arena, np.moveaxis(windows, 1, axis + 1), ends, not reset
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
         worker = [sys.executable, "-P", str(_WORKER), str(result)]

@@ -11,10 +11,11 @@ from tflite_micro.python.tflite_micro import runtime
 
 
 def main() -> None:
-    content, arena, windows, tensors, carried = pickle.load(sys.stdin.buffer)
-    interpreter = runtime.Interpreter.from_bytes(
-        content, arena_size=arena, intrepreter_config=runtime.InterpreterConfig.kPreserveAllTensors
-    )
+    """Gives the `tensors` or, without any, the file's outputs."""
+    content, arena, windows, (tensors, outputs), carried = pickle.load(sys.stdin.buffer)
+    kinds = runtime.InterpreterConfig
+    kept = kinds.kPreserveAllTensors if tensors else kinds.kAllocationRecording
+    interpreter = runtime.Interpreter.from_bytes(content, arena_size=arena, intrepreter_config=kept)
     details = interpreter.get_input_details(0)
     rows = []
     for window in windows:
@@ -22,7 +23,9 @@ def main() -> None:
             interpreter.reset()
         interpreter.set_input(np.ascontiguousarray(window).reshape(details["shape"]), 0)
         interpreter.invoke()
-        rows.append([interpreter.GetTensor(at, 0)["tensor_data"].flatten() for at in tensors])
+        found = [interpreter.GetTensor(at, 0)["tensor_data"] for at in tensors]
+        found = found or [interpreter.get_output(at) for at in range(outputs)]
+        rows.append([each.flatten() for each in found])
     with open(sys.argv[1], "wb") as result:
         pickle.dump([np.stack(column) for column in zip(*rows, strict=True)], result)
 

@@ -14,6 +14,10 @@ from deltalab.model.ends import Output, Quantisation
 Ranges = tuple[np.ndarray, np.ndarray]  # a gain and an offset for each channel
 ARG_MAX_NOTE = "The closing ARG_MAX is left out: the output is the scores that it chose from."
 MOST_CLASSES = 512  # a longer vector is a waveform or a spectrum
+_PICKS = "STRIDED_SLICE", "SLICE", "GATHER", "UNPACK"
+_POOLS = "MEAN", "REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D", "AVERAGE_POOL_2D"
+# A probability that is moved, picked or pooled is still one.
+_KEEP_MEANING = (*RESHAPES, "TRANSPOSE", "QUANTIZE", "DEQUANTIZE", *_PICKS, *_POOLS)
 
 
 def whole_of(graph: Graph, ranges: Ranges | None = None) -> Graph:
@@ -78,10 +82,9 @@ def _path_to(tensor: int, makers: dict[int, Operator], through: tuple[str, ...])
 
 
 def last_steps(graph: Graph) -> list[Operator | None]:
-    """For each output, the last operator that changes its values."""
+    """For each output, the last operator that changes what its values mean."""
     makers = {at: op for op in graph.operators for at in op.outputs}
-    through = (*RESHAPES, "TRANSPOSE", "QUANTIZE", "DEQUANTIZE")
-    paths = (_path_to(at, makers, through) for at in graph.outputs)
+    paths = (_path_to(at, makers, _KEEP_MEANING) for at in graph.outputs)
     return [path[-1] if path else None for path in paths]
 
 
@@ -96,7 +99,7 @@ def outputs_of(
         if op and op.kind.endswith("SOFTMAX") and depth in lengths:
             axis = max(axis for axis, size in enumerate(view.shape) if size == depth)
             output = replace(output, kind="scores", axis=axis)
-        elif op and op.kind == "LOGISTIC":
+        elif op and op.kind in ("LOGISTIC", "SOFTMAX"):
             output = replace(output, kind="flags")
         elif len(lengths) == 1 and network.time_axis(view, range(view.ndim)) is None:
             like_the_input = view.size == network.input.size
@@ -104,4 +107,16 @@ def outputs_of(
                 output = replace(output, kind="scores", axis=view.shape.index(view.size))
         found.append(output)
         offset += view.size
-    return tuple(found)
+    classes = len(graph.metadata.classes)
+    if any(each.kind != "values" and each.classes == classes for each in found):
+        return tuple(found)
+    return tuple(_with_classes(*each, network, classes) for each in zip(found, views, strict=True))
+
+
+def _with_classes(output: Output, view: np.ndarray, network: Network, classes: int) -> Output:
+    """Only the names of their classes tell logits for each step from a waveform."""
+    time = network.time_axis(view, range(view.ndim))
+    axes = [axis for axis, size in enumerate(view.shape) if size == classes > 1 and axis != time]
+    return (
+        replace(output, kind="scores", axis=axes[0]) if axes and output.kind == "values" else output
+    )

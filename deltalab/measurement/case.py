@@ -57,7 +57,7 @@ class Case:
         named, target = chosen(self.device, self.core)
         part, budget = named or usual_device(target.name), budget_of(self.ram_budget)
         # A part changes a plan through these alone, so that alike parts share their figures.
-        room = named and named.ram_bytes, named and named.bank_bytes
+        room = named and (named.ram_bytes, named.bank_bytes, named.mhz)
         keeps_weights = bool(budget and part.flash().wait_states)
         planned = self.stride, budget, str(self.variant), room, keeps_weights
         request = *planned, target, toolchain.version(self.compiler)

@@ -8,7 +8,6 @@ from deltalab.cores.devices import Device, device_named, usual_device
 from deltalab.errors import Refused, Setting
 from deltalab.measurement.assumptions import Assumptions
 from deltalab.measurement.measure import Measurement
-from deltalab.verify.export import flash_caution
 from deltalab.verify.self_test import BoardResult, read_line
 
 UNTESTED_ERROR = 0.2  # allowed for on a core whose estimate was never held against silicon
@@ -182,7 +181,9 @@ class Verdict:
         if self.free_flash < 0:
             found.append(f"Flash is {-self.free_flash:,} B short.")
         if self.rate_known and self.load.worst > 1:
-            found.append(f"The CPU {'does' if self.load.best > 1 else 'may'} not keep up.")
+            alone = self.in_ms(self.assumptions.frame_cycles) / self.deadline_ms
+            why = f": the front end alone takes {alone:.0%} of it" if alone > 0.9 else ""
+            found.append(f"The CPU {'does' if self.load.best > 1 else 'may'} not keep up{why}.")
         return found
 
     @property
@@ -195,7 +196,12 @@ class Verdict:
                 f"The worst push {does} not finish before the next sample: buffer up to "
                 f"{self.queue:,} samples."
             )
-        return found + flash_caution(used, used + self.free_flash)
+        if 0 <= 2 * self.free_flash < used:
+            share = used / (used + self.free_flash)
+            found.append(
+                f"It takes {share:.0%} of the flash, so whether it fits depends on the compiler."
+            )
+        return found
 
 
 def judge(

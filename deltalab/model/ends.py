@@ -115,6 +115,15 @@ class Output:
         own = self.quantisation
         return min(127, own.zero_point + math.floor(self.threshold / own.scale))
 
+    @property
+    def contenders(self) -> range:
+        """Places in a decision's bytes. Of scores for each step, they are the last step's."""
+        end = self.offset + self.size
+        if self.kind != "scores":
+            return range(self.offset, end)
+        step = math.prod(self.shape[self.axis :][1:])
+        return range(end - 1 - step * (self.shape[self.axis] - 1), end, step)
+
     def of(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, self.offset : self.offset + self.size]
 
@@ -123,8 +132,8 @@ class Output:
         return self.quantisation.real(self.of(rows)).reshape(len(rows), *self.shape)
 
     def top(self, rows: np.ndarray) -> np.ndarray:
-        """The place of its largest byte; or for a single one, 1 for a yes and 0 for a no."""
-        own = self.of(rows)
+        """Which of the `contenders` is the largest; or for a single one, 1 for a yes."""
+        own = rows[:, self.contenders]
         return (
             own.argmax(axis=1) if self.size > 1 else (own[:, 0] > self.threshold_byte).astype(int)
         )

@@ -25,7 +25,10 @@ CARRIED_NOTE = (
 def carry_state(model: Model) -> Model:
     """The model whose recurrences start once, at the first sample, and never again."""
     if not any(layer.op.recurrent_state for layer in model.layers):
-        raise Refused(f"{model.name} has no recurrent layer whose state could be carried.")
+        raise Refused(
+            f"{model.name} has no recurrent layer whose state could be carried. If it unrolls one, "
+            "as a loop over a cell does, export it as a whole GRU, LSTM or RNN layer."
+        )
     layers = tuple(
         replace(x, op=replace(x.op, carried=True)) if isinstance(x.op, Recurrence) else x
         for x in model.layers

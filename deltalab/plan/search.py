@@ -25,6 +25,7 @@ TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest
 WIDE_TIE = 1.015  # the same, for a plan that saves a tenth of the RAM
 WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM; more if it is much
 WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise a plan's RAM
+SLOWER = 2  # than the planner's estimate, at most, on a part with its wait states
 
 SPELLED_BYTES = 8192  # of flash at most for unrolling, which must save a fiftieth of the cycles
 
@@ -46,10 +47,9 @@ def make_plan(
     request, budget = _request(model, stride, target), budget_of(ram_budget)
     if variant not in VARIANTS:
         raise Refused(f"There is no variant {variant!r}: choose from {', '.join(VARIANTS)}.")
-    room = min(budget or math.inf, room_on(part, model))
     delta = variant == Variant.TUNED_DELTA
     for plan in _front(request) if delta else [_baseline(request, Variant(variant))]:
-        if plan.ram_bytes <= room:
+        if plan.ram_bytes <= (room := min(budget or math.inf, room_on(part, plan))):
             break
     if budget and plan.ram_bytes > budget:
         raise Refused(
@@ -71,7 +71,7 @@ def plan_front(
     """Every plan that some budget would choose, from the smallest and slowest to the fastest."""
     part, target = chosen(device, target)
     smallest, *others = list(_front(_request(model, stride, target)))[::-1]
-    fitting = [plan for plan in others if plan.ram_bytes <= room_on(part, model)]
+    fitting = [plan for plan in others if plan.ram_bytes <= room_on(part, plan)]
     return [replace(plan, device=part) for plan in (smallest, *fitting)]
 
 
@@ -79,8 +79,14 @@ def budget_of(given: int | str | None) -> int | None:
     return None if given is None else whole_number("RAM budget", typed.size(given), 2**40)
 
 
-def room_on(part: Device | None, model: Model) -> float:
-    return min(part.ram_bytes - model.output_size, part.bank_bytes) if part else math.inf
+def room_on(part: Device | None, plan: Plan) -> float:
+    """Beside the output, and the samples that may queue up during a decision's work."""
+    if part is None:
+        return math.inf
+    model, seconds = plan.model, SLOWER * estimate_cycles(plan) / part.mhz / 1e6
+    waiting = min(plan.stride, math.ceil(seconds * (model.metadata.sample_rate or 0)))
+    queue = waiting * model.frame_size if waiting > 1 else 0
+    return min(part.ram_bytes - model.output_size - queue, part.bank_bytes)
 
 
 def nearest_multiple(stride: int, grid: int) -> int:

@@ -8,9 +8,9 @@ import zipfile
 from dataclasses import dataclass, field
 
 from deltalab.answer import pages
+from deltalab.answer.export import export
 from deltalab.answer.page import Page, Shown
 from deltalab.answer.report import Report
-from deltalab.verify.export import export
 from deltalab.verify.self_test import fingerprint
 
 

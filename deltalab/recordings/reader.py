@@ -237,11 +237,14 @@ def recording_of(
     others = [at for at in range(len(sheet.names)) if at not in (*chosen, label)]
     clock = read_clock(sheet, others, rate)
     if rate and clock.rate and not SLOWEST <= clock.rate / rate <= 1000:
-        each = f" ({said.sample_rate:g} frames of {rows} a second)" if rows > 1 else ""
-        raise Refused(
-            f"{sheet.name!r} is at {typed.shown(clock.rate)} Hz, too far from the model's {rate:g} "
-            f"Hz{each} to resample: check its clock and the model's rate."
+        far = (
+            f"{sheet.name!r} is at {typed.shown(clock.rate)} Hz, too far from the model's "
+            f"{typed.shown(rate)} Hz to resample"
         )
+        if rows == 1:
+            raise Refused(f"{far}: check its clock and the model's rate.")
+        frames = f"A model's rate counts its frames of {rows}, so for sound at {rate / rows:g} Hz"
+        raise Refused(f"{far}. {frames} it is ", Setting("sample_rate", rate / rows**2), ".")
     return Recording(sheet, chosen, factors, clock, rate, rows, label)
 
 

@@ -11,11 +11,12 @@ from deltalab.formats import flatfile
 from deltalab.lower.importer import load
 from deltalab.model.ends import Output
 from deltalab.model.graph import Model
-from deltalab.rewrite.labels import Classes, checked_classes, truth_of
+from deltalab.rewrite.labels import Classes, checked_classes, share_matched, truth_of
 from deltalab.typed import listed, shown
 
 FEW = 10  # decisions of a class, too few to judge it by
 FEW_WINDOWS = 100
+_ONLY = "the output"
 MOST_CHANNELS = 12  # of a signal; more are features, of which some may well be idle
 ERROR_PER_DISAGREEMENT = 2.5  # an error of a quarter of the spread turns about a tenth of all signs
 
@@ -47,8 +48,9 @@ class OutputComparison:
         return min(by_size, 1 if self.agreement is None else self.agreement)
 
     def faults(self, least: float) -> list[str]:
+        where = "" if self.name == _ONLY else f"in {self.name}, "
         found = [
-            f"{kept.name} keeps {kept.share:.0%} of its {kept.decisions:,} decisions"
+            f"{where}{kept.name} keeps {kept.share:.0%} of its {kept.decisions:,} decisions"
             for kept in self.classes
             if kept.is_lost
         ]
@@ -119,10 +121,17 @@ def compare_outputs(
 
     `overlap` is the number of those windows that each sample is in.
     """
-    (own, names), accuracy, about = checked_classes(model, classes, labels), None, ""
+    (own, names), accuracy, about = checked_classes(model, classes), None, ""
+
+    def decided_by(output: Output) -> np.ndarray:
+        values = expected[model.outputs.index(output)].reshape(len(rows), -1)
+        return values.argmax(axis=1) if output.size > 1 else (values[:, 0] > output.threshold) * 1
+
     if labels is not None:
-        values = expected[model.outputs.index(own)].reshape(len(rows), -1)
-        decided = values.argmax(axis=1) if own.size > 1 else (values[:, 0] > own.threshold) * 1
+        others = [each for each in model.outputs if each.kind == "scores" and _is_vector(each)]
+        heads = [own] if names else [own, *others]
+        own = max(heads, key=lambda each: share_matched(labels, decided_by(each)))
+        decided = decided_by(own)
         truth, about, names = truth_of(own, names, labels, decided, bool(classes))
         accuracy = float(np.mean(decided == truth)), float(np.mean(own.top(rows) == truth))
         about = f"A window counts as its middle sample's label. {about}".strip()
@@ -130,7 +139,7 @@ def compare_outputs(
             names = tuple(map(str, range(own.classes)))
     found = []
     for number, (output, old) in enumerate(zip(model.outputs, expected, strict=True)):
-        name = f"output {number}" if len(expected) > 1 else "the output"
+        name = f"output {number}" if len(expected) > 1 else _ONLY
         are_classes = output is own and (bool(names) or labels is not None)
         found.append(_compare(output, name, old, rows, names if are_classes else None))
     cautions = [
@@ -181,7 +190,7 @@ def _compare(
             places = np.arange(1, output.size + 1).reshape(output.shape)
             before, after = before * places, after * places
             labels = ["no", *(f"flag {n}" for n in range(output.size))]
-    if names and len(names) == len(labels):
+    if names and len(names) == len(labels) and not all(map(str.isdecimal, names)):
         labels = [f"class {n} ({each[:40]!r})" for n, each in enumerate(names)]
     counts = np.bincount(before.ravel())
     same = np.bincount(before[before == after], minlength=len(counts))

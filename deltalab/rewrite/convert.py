@@ -30,7 +30,7 @@ from deltalab.recordings.reader import (
 )
 from deltalab.recordings.sheet import Sheet
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
-from deltalab.rewrite.labels import Classes
+from deltalab.rewrite.labels import Classes, class_names
 from deltalab.typed import shown
 
 ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
@@ -138,7 +138,8 @@ def convert(
     if not all(np.isfinite(each).all() for each in expected):
         raise Refused("The original's outputs overflow on the recording: check its units.")
     graph = original.translate(shape, axis, unseen, inputs)
-    graph = replace(graph, metadata=replace(said, time_first=True))
+    names = class_names(classes) or said.classes or tuple(map(str, range(original.choices)))
+    graph = replace(graph, metadata=replace(said, classes=names, time_first=True))
 
     closing = last_steps(graph)[0]
     last = closing.kind if closing else ""
@@ -164,7 +165,7 @@ def convert(
     ties = np.mean(np.ptp(np.sort(first.of(rows))[:, -2:], axis=1) == 0)
     are_close = are_logits and first.size == first.shape[-1] and ties > FEW_TIES
     # Cutting low scores off would ruin a regression, which looks the same as logits.
-    if are_close and (comparison.classes or labels is not None or original.chooses):
+    if are_close and (comparison.classes or labels is not None):
         finer = Attempt(found.floats, found.ranges, seen, found.form | {"top"})
         if (closer := compared(finer, finer.run(unseen))).agreement > comparison.agreement:
             found, comparison = finer, closer

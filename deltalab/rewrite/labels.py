@@ -15,15 +15,16 @@ Classes = Sequence[str] | None
 MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
 
 
-def checked_classes(
-    model: Model, classes: Classes, labels: np.ndarray | None
-) -> tuple[Output, tuple[str, ...]]:
+def class_names(classes: Classes) -> tuple[str, ...]:
+    return tuple(str(name).strip() for name in typed.names(classes) or ())
+
+
+def checked_classes(model: Model, classes: Classes) -> tuple[Output, tuple[str, ...]]:
     """The output that decides, and its classes' names: those given, or else the model's own."""
-    given = tuple(str(name).strip() for name in typed.names(classes) or ())
+    given = class_names(classes)
     names = given or model.metadata.classes
-    output = model.output_with(len(names) or (0 if labels is None else len(np.unique(labels))))
-    fits = len(given) == output.classes or (len(given) > 1 and len(given) in output.shape)
-    if given and not (fits and len({*given}) == len(given)):
+    output = model.output_with(len(names))
+    if given and not len({*given}) == len(given) == output.classes:
         counts = " or ".join(str(each.classes) for each in model.outputs)
         raise Refused(
             f"The model has {counts} classes: give that many names in ", Setting("classes"), "."
@@ -70,12 +71,23 @@ def truth_of(
     )
     matched = together[range(count), outputs] if len(names) == count else np.zeros(1)
     if matched.all() and matched.sum() > 0.7 * len(labels):
-        known = known or tuple(found[np.argsort(outputs)].tolist())
+        learned = tuple(found[np.argsort(outputs)].tolist())
+        known = learned if all(map(str.isdecimal, known)) else known
     about = (
         f"Labels were matched to classes by the model's own decisions ({', '.join(pairs)}), which "
         "may flatter it: name the classes in order to be sure."
     )
     return outputs[which], about, known
+
+
+def share_matched(labels: np.ndarray, decided: np.ndarray) -> float:
+    """Of the windows, whose decision is the class that goes with their label."""
+    _, which = np.unique(labels, return_inverse=True)
+    if which.max() > decided.max() + MOST_UNKNOWN:
+        return 0
+    together = np.zeros((which.max() + 1, decided.max() + 1))
+    np.add.at(together, (which, decided), 1)
+    return float(np.mean(_matched(together)[which] == decided))
 
 
 def _matched(together: np.ndarray) -> np.ndarray:

@@ -76,11 +76,20 @@ class OnnxFile:
             raise Refused(f"The batch size is fixed at {self.shape[0]}: export it as 1, or open.")
         self.outline = Graph([Tensor(self.shape, "float32")], [], (0,), (0,))
         chosen = [self._before(each.name, ("ArgMax",)) for each in graph.output]
-        self.chooses = chosen != [each.name for each in graph.output]  # it ends in an argmax
-        self.notes = [ARG_MAX_NOTE] if self.chooses else []
+        self.notes = [] if chosen == [each.name for each in graph.output] else [ARG_MAX_NOTE]
         self.outputs = list(dict.fromkeys(chosen))
         self._plain = self._in_plain_form()
         self._nodes = self._on_signal()
+
+    @property
+    def choices(self) -> int:
+        """The classes that a closing argmax chooses from, or 0."""
+        for node in self.proto.graph.node:
+            if node.op_type == "ArgMax" and node.input[0] in self.outputs:
+                blank = np.zeros((1, *self.shape), np.float32)
+                axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
+                return _run(self.proto, self.input, blank, node.input[:1])[0][0].shape[axis]
+        return 0
 
     def _before(self, name: str, kinds: tuple[str, ...]) -> str:
         """What a closing node of those kinds reads, or else the output itself."""

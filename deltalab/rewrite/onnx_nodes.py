@@ -303,6 +303,9 @@ def _quantise(node: Node) -> Value:
     graph, scale, zero = node.graph, node.given(1), node.given(2, default=np.uint8(0))
     if scale.size > 1 or zero.dtype not in (np.int8, np.uint8):
         raise Unsupported("it does not give 8 bits with one scale")
+    makers = (op.kind for op in graph.operators if node.x.tensor in op.outputs)
+    if next(makers, "") in ("LOGISTIC", "SOFTMAX"):  # these have a scale of their own
+        return node.x
     zero_point = zero.item() - 128 if zero.dtype == np.uint8 else zero.item()
     x = _clipped(graph, node.x, *(scale.item() * (end - zero_point) for end in (-128, 127)))
     graph.tensors[x.tensor] = replace(

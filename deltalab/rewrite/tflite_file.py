@@ -36,8 +36,8 @@ class TfliteFile:
                 "refuses it, ",
                 *REQUANTISE,
             )
-        self.metadata, self.chooses = graph.metadata, graph.outputs != whole.outputs
-        if self.chooses:
+        self.metadata, self.choices = graph.metadata, _choices(whole)
+        if graph.outputs != whole.outputs:
             self.content, self.notes = flatfile.write(graph), [*self.notes, ARG_MAX_NOTE]
         tensors, start = list(graph.tensors), graph.tensors[graph.inputs[0]]
         self.shape, self._open_axis = with_window(start.signature or start.shape, window)
@@ -70,6 +70,15 @@ class TfliteFile:
         constants = {at: each for at, each in values.items() if at not in varying}
         graph = _in_plain_steps(with_fixed_shapes(graph, shapes, constants))
         return _time_first(graph, shape, axis)
+
+
+def _choices(graph: Graph) -> int:
+    """The classes that a closing ARG_MAX chooses from, or 0."""
+    for op in (op for op in graph.operators if op.kind == "ARG_MAX"):
+        with contextlib.suppress(*flatfile.DAMAGE):
+            scores, axis = (graph.tensors[at] for at in op.inputs)
+            return scores.shape[np.asarray(axis.data).item()]
+    return 0
 
 
 def _time_first(graph: Graph, shape: tuple[int, ...], axis: int) -> Graph:

@@ -1,1 +1,1 @@
-"""Parity, the self-test, and an export that has passed its check."""
+"""Parity, and an export's self-test."""

@@ -2,15 +2,16 @@
 
 import os
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from deltalab.codegen.folder import replace_export
 from deltalab.codegen.source import generate
 from deltalab.cores.devices import Device
-from deltalab.engines.compiled import Emulated
 from deltalab.errors import Refused, Setting
+from deltalab.measurement.measure import measure_plan
+from deltalab.measurement.verdict import judge
 from deltalab.plan.plan import Plan
-from deltalab.plan.search import room_on
 from deltalab.verify.parity import check_parity
 from deltalab.verify.self_test import with_self_test
 
@@ -49,28 +50,16 @@ def export(
 
 
 def _check_fit(plan: Plan, device: Device) -> list[str]:
-    start = f"Nothing was exported. At stride {plan.stride}, {plan.model.name} needs"
-    if plan.ram_bytes > room_on(device, plan.model):
+    """The header asks for the stack's whole allowance, so that must fit too."""
+    found = replace(measure_plan(plan, plan.target), stack_bytes=plan.stack_bytes)
+    verdict = judge(found, device)
+    if min(verdict.free_ram, verdict.free_flash) < 0:
         raise Refused(
-            f"{start} {plan.ram_bytes:,} B of RAM and {plan.model.output_size:,} B for its output, "
-            f"and the {device.name} has {device.bank_bytes:,} B: choose another ",
+            f"Nothing was exported: at stride {plan.stride}, {plan.model.name} does not fit the "
+            f"{device.name}. {' '.join(verdict.obstacles)} Choose another ",
             Setting("stride"),
             " or ",
             Setting("device"),
             ".",
         )
-    used = Emulated(plan, plan.target).machine.flash_bytes
-    if used > device.flash_bytes:
-        raise Refused(
-            f"{start} {used:,} B of flash, and the {device.name} has {device.flash_bytes:,} B: "
-            "choose another ",
-            Setting("device"),
-            ".",
-        )
-    return flash_caution(used, device.flash_bytes)
-
-
-def flash_caution(used: int, room: int) -> list[str]:
-    if not 2 * room < 3 * used <= 3 * room:
-        return []
-    return [f"It takes {used / room:.0%} of the flash, so whether it fits depends on the compiler."]
+    return verdict.problems
