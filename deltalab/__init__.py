@@ -15,6 +15,7 @@ from deltalab import builder
 from deltalab.answer.export import export
 from deltalab.answer.report import report
 from deltalab.answer.unpad import compare, unpad
+from deltalab.conversion.convert import convert
 from deltalab.cores.devices import Device, devices
 from deltalab.engines.compiled import run
 from deltalab.errors import Refused
@@ -33,7 +34,6 @@ from deltalab.plan.explain import layer_rows
 from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan, plan_front
 from deltalab.recordings.reader import quantise, read_labels, read_recording
-from deltalab.rewrite.convert import convert
 from deltalab.verify.parity import check_parity
 
 __all__ = [

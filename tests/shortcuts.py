@@ -8,9 +8,9 @@ from unittest import mock
 
 import pytest
 
+from deltalab.conversion import convert
 from deltalab.emulate import toolchain
 from deltalab.engines import tflm
-from deltalab.rewrite import convert
 
 _build = toolchain.host_library
 

@@ -20,6 +20,7 @@ from deltalab.assets import DATA
 from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
+from deltalab.conversion.weights import in_bytes
 from deltalab.emulate import toolchain
 from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
@@ -27,7 +28,6 @@ from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
 from deltalab.formats.loop import Matrix
 from deltalab.model.window import run_layers, windows_of
-from deltalab.rewrite.weights import in_bytes
 
 pytest.importorskip("ai_edge_litert")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -545,7 +545,7 @@ def test_outputs_may_be_the_same_and_a_mask_may_be_infinite():
 
 
 def test_a_fault_in_translating_is_no_refusal(monkeypatch):
-    from deltalab.rewrite.onnx_file import NODES
+    from deltalab.conversion.onnx_file import NODES
 
     monkeypatch.setitem(NODES, "Conv", lambda node: len(None))
     with pytest.raises(TypeError):

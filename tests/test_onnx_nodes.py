@@ -13,8 +13,8 @@ from deltalab.model.window import run_layers, windows_of
 
 pytest.importorskip("ai_edge_litert")
 onnx = pytest.importorskip("onnx")
-from deltalab.rewrite import litert  # noqa: E402
-from deltalab.rewrite.onnx_file import NODES, OnnxFile  # noqa: E402
+from deltalab.conversion import litert  # noqa: E402
+from deltalab.conversion.onnx_file import NODES, OnnxFile  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("shortcuts")
 h = onnx.helper

@@ -1,1 +1,1 @@
-"""One model becomes another, in a new .tflite file: converting and unpadding."""
+"""What changes an int8 model, and how a new model is compared with its original."""

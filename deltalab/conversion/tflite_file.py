@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab import limits
+from deltalab.conversion import litert
+from deltalab.conversion.floatgraph import FloatGraph, Value, with_window
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.editor import FUSED, Editor, needed
@@ -15,8 +17,6 @@ from deltalab.formats.loop import GATES, Cell, Matrix
 from deltalab.formats.unpacking import unpack
 from deltalab.lower.ends import ARG_MAX_NOTE, core_of
 from deltalab.lower.screening import FLOAT_ONLY, REQUANTISE, is_int8, screen_operators
-from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import FloatGraph, Value, with_window
 from deltalab.rewrite.static import with_fixed_shapes
 
 

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deltalab.conversion import litert
+from deltalab.conversion.floatgraph import DENSE, FloatGraph, compact
+from deltalab.conversion.litert import Seen
 from deltalab.formats.editor import FUSED, REDUCERS
 from deltalab.formats.flatfile import SAME, Graph, Operator
 from deltalab.formats.loop import Matrix, cell_of, loop
 from deltalab.lower.ends import Ranges
 from deltalab.lower.moves import MOVES
-from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import DENSE, FloatGraph, compact
-from deltalab.rewrite.litert import Seen
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
 # Other data may take an inner channel further, so it keeps room and has a limit to its gain.

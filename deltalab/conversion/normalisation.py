@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deltalab.conversion import litert
+from deltalab.conversion.floatgraph import compact
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph
-from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import compact
 
 QUIETEST = 1 / 64  # of the largest value: what stays below is a few levels, and raised no more
 LEAST_VARIANCE = 0.01  # of values whose largest is 1

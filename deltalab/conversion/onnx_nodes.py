@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from deltalab.conversion.floatgraph import FloatGraph, Value
 from deltalab.formats.flatfile import SAME, VALID
-from deltalab.rewrite.floatgraph import FloatGraph, Value
 
 RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # These only decide the result's shape, which onnxruntime gives, or change nothing in inference.

@@ -12,16 +12,16 @@ import onnxruntime
 from onnx import helper, inliner, numpy_helper, version_converter
 
 from deltalab import limits
+from deltalab.conversion import litert, onnx_nodes
+from deltalab.conversion.floatgraph import FloatGraph, Value, with_window
+from deltalab.conversion.onnx_nodes import Attributes, Node, Unsupported
+from deltalab.conversion.onnx_recurrent import RECURRENT, roll_up
 from deltalab.errors import Refused
 from deltalab.formats.editor import needed
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
 from deltalab.model.ends import Metadata
-from deltalab.rewrite import litert, onnx_nodes
-from deltalab.rewrite.floatgraph import FloatGraph, Value, with_window
-from deltalab.rewrite.onnx_nodes import Attributes, Node, Unsupported
-from deltalab.rewrite.onnx_recurrent import RECURRENT, roll_up
 
 NODES = onnx_nodes.NODES | RECURRENT
 OPSET, NEWEST_OPSET = 13, 25  # older files are brought to the first

@@ -89,9 +89,9 @@ def convert(
             "Converting needs the extra deltalab[convert]: run pip install '.[convert]' in "
             "deltalab's folder, or pip install ai-edge-litert onnx onnxruntime"
         )
-    from deltalab.rewrite.attempts import Attempt, best_attempt
-    from deltalab.rewrite.onnx_file import OnnxFile
-    from deltalab.rewrite.tflite_file import TfliteFile
+    from deltalab.conversion.attempts import Attempt, best_attempt
+    from deltalab.conversion.onnx_file import OnnxFile
+    from deltalab.conversion.tflite_file import TfliteFile
 
     files = [recordings] if isinstance(recordings, str | bytes | os.PathLike) else list(recordings)
     if not files or not all(isinstance(each, str | bytes | os.PathLike) for each in files):

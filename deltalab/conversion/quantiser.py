@@ -9,6 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from deltalab.conversion import litert
+from deltalab.conversion.floatgraph import DENSE
+from deltalab.conversion.functions import Function, functions_in
+from deltalab.conversion.weights import in_bytes, patches, whole
 from deltalab.errors import Refused
 from deltalab.formats.editor import FUSED, Editor, Quantised, needed
 from deltalab.formats.flatfile import Graph, Operator
@@ -17,10 +21,6 @@ from deltalab.lower.ends import last_steps
 from deltalab.lower.moves import MOVES
 from deltalab.lower.screening import FLOAT_ONLY
 from deltalab.lower.tables import BYTES
-from deltalab.rewrite import litert
-from deltalab.rewrite.floatgraph import DENSE
-from deltalab.rewrite.functions import Function, functions_in
-from deltalab.rewrite.weights import in_bytes, patches, whole
 
 Range = tuple[float, float]
 RAREST = 1e-4  # of a tensor's values, at each end

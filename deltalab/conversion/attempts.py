@@ -6,6 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from deltalab.conversion import litert
+from deltalab.conversion.channels import evened, with_input_ranges
+from deltalab.conversion.normalisation import steadied
+from deltalab.conversion.quantiser import quantised
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
@@ -15,11 +19,7 @@ from deltalab.lower.importer import load
 from deltalab.model.ends import Quantisation
 from deltalab.model.window import CHUNK_WORK, run_layers
 from deltalab.recordings.reader import quantise
-from deltalab.rewrite import litert
-from deltalab.rewrite.channels import evened, with_input_ranges
 from deltalab.rewrite.comparison import Comparison
-from deltalab.rewrite.normalisation import steadied
-from deltalab.rewrite.quantiser import quantised
 from deltalab.typed import shown
 
 SOME = 200  # windows that are enough to choose by

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from onnx import helper, numpy_helper
 
+from deltalab.conversion.floatgraph import Value
+from deltalab.conversion.onnx_nodes import Node, Unsupported
 from deltalab.formats.loop import Cell, Matrix
-from deltalab.rewrite.floatgraph import Value
-from deltalab.rewrite.onnx_nodes import Node, Unsupported
 
 _ACTIVATIONS = {"LSTM": "Sigmoid Tanh Tanh", "GRU": "Sigmoid Tanh", "RNN": "Tanh"}
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from deltalab.conversion import litert
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.lower.lowering import BINARY
 from deltalab.lower.screening import FLOAT_ONLY
 from deltalab.lower.tables import FLOAT_TABLES, TABLES
-from deltalab.rewrite import litert
 
 _ELEMENTWISE = {*TABLES, *FLOAT_TABLES, *BINARY, *FLOAT_ONLY}
 

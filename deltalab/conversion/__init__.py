@@ -1,0 +1,1 @@
+"""A float or ONNX model becomes an int8 .tflite file."""
