@@ -23,6 +23,8 @@ from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
 from deltalab.model.ends import Metadata
 
+onnxruntime.disable_telemetry_events()  # for Windows, and where the user imported it first
+
 NODES = onnx_nodes.NODES | RECURRENT
 OPSET, NEWEST_OPSET = 13, 25  # older files are brought to the first
 CHECKED = 64  # windows on which the translation is held against the original
