@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 from deltalab import builder
+from deltalab.answer.accuracy import accuracy
 from deltalab.answer.export import export
 from deltalab.answer.report import report
 from deltalab.answer.unpad import compare, unpad
@@ -33,7 +34,8 @@ from deltalab.plan.carry import carry_state
 from deltalab.plan.explain import layer_rows
 from deltalab.plan.plan import Plan
 from deltalab.plan.search import make_plan, plan_front
-from deltalab.recordings.reader import quantise, read_labels, read_recording
+from deltalab.recordings.quantising import quantise
+from deltalab.recordings.reader import read_labels, read_recording
 from deltalab.verify.parity import check_parity
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "Model",
     "Plan",
     "Refused",
+    "accuracy",
     "builder",
     "carry_state",
     "check_parity",

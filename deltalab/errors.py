@@ -1,7 +1,7 @@
 """What deltalab raises: a refusal of the user's input, or a fault of its own."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,15 @@ class Command(Setting):
         return f"dl.{self.name}"
 
 
+def worded(parts: Iterable[str | Setting], spell: Callable[[Setting], str]) -> str:
+    return printable("".join(spell(part) if isinstance(part, Setting) else part for part in parts))
+
+
+def printable(text: str) -> str:
+    """One line, without the escape codes that a file's text may hold."""
+    return "".join(sign if sign.isprintable() else " " for sign in text)
+
+
 class Refused(ValueError):
     """Input that deltalab cannot handle exactly. The message names the cause and the way out.
 
@@ -37,7 +46,7 @@ class Refused(ValueError):
         return [part for part in self.args if isinstance(part, Setting)]
 
     def worded(self, spell: Callable[[Setting], str]) -> str:
-        return "".join(spell(part) if isinstance(part, Setting) else part for part in self.args)
+        return worded(self.args, spell)
 
     def __str__(self) -> str:
         return self.worded(str)

@@ -12,6 +12,7 @@ OPERATORS = 10_000
 WINDOW = 65_536
 ELEMENTS = 100_000_000
 RECORDING_BYTES = 2**30
+LINE = 2**16  # characters in a recording's line
 UPLOAD_BYTES = 100 * 2**20
 # Jupyter drops a larger message without a word, so an upload must arrive in order to be refused.
 MESSAGE_BYTES = 2**31

@@ -19,6 +19,14 @@ def number(text: str) -> Any:
     return int(float(text)) if float(text).is_integer() else float(text)
 
 
+def number_in(cell: str) -> float:
+    """A file's cell, or NaN."""
+    try:
+        return np.nan if "_" in cell else float(cell)  # Python would read 1_0 as 10
+    except ValueError:
+        return np.nan
+
+
 def shown(value: Any) -> str:
     """Three digits or more, and no exponent."""
     if abs(value) >= 99.95:

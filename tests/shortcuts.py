@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from deltalab.conversion import convert
+from deltalab.conversion import calibration
 from deltalab.emulate import toolchain
 from deltalab.engines import tflm
 
@@ -41,4 +41,4 @@ def shortcuts(monkeypatch):
 @pytest.fixture
 def few_windows(monkeypatch):
     """Converting takes a fifth of its windows, which still hold every sample."""
-    monkeypatch.setattr(convert, "ENOUGH", 200)
+    monkeypatch.setattr(calibration, "ENOUGH", 200)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from deltalab.errors import printable
+
 _TIGHT = "margin:6px 0;line-height:1.35"
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
@@ -19,7 +21,7 @@ def cell(value: object) -> str:
         if abs(value) >= 99.95 or not value:
             return f"{value:,.0f}"
         return f"{value:#.3g}" if abs(value) >= 0.001 else f"{value:.5f}"
-    return "" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+    return "" if value is None else printable(str(value))
 
 
 class Shown:

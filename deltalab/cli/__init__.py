@@ -24,7 +24,7 @@ from deltalab.answer.commands import as_flag
 from deltalab.answer.export import NoParity
 from deltalab.cli import planned, recorded
 from deltalab.cli.lab import open_lab
-from deltalab.cli.options import command
+from deltalab.cli.options import command, show
 from deltalab.interrupts import terminate
 
 
@@ -57,7 +57,7 @@ def _dispatch(words: list[str]) -> int:
         undo.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
         tempfile.tempdir = undo.enter_context(tempfile.TemporaryDirectory())
         undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
-        warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_: show(f"warning: {message}", file=sys.stderr)
         return arguments.run(arguments)
 
 

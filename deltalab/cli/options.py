@@ -4,10 +4,11 @@ import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import deltalab as dl
 from deltalab import typed
+from deltalab.errors import printable
 from deltalab.examples import path_of
 
 Arguments = argparse.Namespace
@@ -47,4 +48,10 @@ def model_of(arguments: Arguments, path: str) -> dl.Model:
 
 def say(*notes: object) -> None:
     for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+        print(f"note: {printable(str(note))}", file=sys.stderr)
+
+
+def show(*texts: object, file: TextIO | None = None) -> None:
+    """Several lines, which may hold a file's own text."""
+    for text in texts:
+        print(*map(printable, str(text).split("\n")), sep="\n", file=file)

@@ -1,21 +1,33 @@
 """The commands that read a recording: run, convert and unpad."""
 
 import inspect
+import itertools
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import deltalab as dl
-from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
+from deltalab.answer.commands import as_flag
+from deltalab.cli.options import (
+    Arguments,
+    add_layout,
+    add_model,
+    add_plan,
+    command,
+    model_of,
+    say,
+    show,
+)
 from deltalab.engines.compiled import run_in_blocks
 from deltalab.examples import path_of
-from deltalab.model.window import stretches_of
 from deltalab.plan.carry import restarted
-from deltalab.recordings.reader import open_recording
+from deltalab.recordings.meaning import Stated
+from deltalab.recordings.reader import take
 
 
 def add_commands(commands: Any) -> None:
@@ -35,35 +47,50 @@ def add_commands(commands: Any) -> None:
         add("--sample-rate", type=float, metavar="HZ", help="the model's, if it does not say")
         add("--allow-clipping", action="store_true", help="take values outside the model's range")
         add("--columns", metavar="A,B,C", help="names, or positions counting from 0")
+        add("--units", metavar="A,B,C", help="each channel's unit in the file, or one for all")
+        add(
+            "--recording-rate",
+            type=float,
+            metavar="HZ",
+            help="the rows' own, whatever a clock says",
+        )
+        add("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
+        add("--classes", metavar="A,B,C", help="the labels, in the outputs' order")
     convert("--calibrate", required=True, nargs="+", metavar="RECORDING", help="typical input")
     unpad("--recording", help="compare the two models' decisions on this")
     convert("--window", type=int, metavar="N", help="the length of an open time axis")
-    for add in (convert, unpad):
-        add("--labels", metavar="COLUMN", help="the recording's true classes, to give accuracies")
-        add("--classes", metavar="A,B,C", help="the labels, in the outputs' order")
     unpad("--stride", type=int, metavar="N", help="for the cycles; default: the layers' own")
     for add in (convert, unpad):
         add("--accept-loss", action="store_true", help="write a model that differs too much")
         add("--out", required=True, type=Path, metavar="NEW.tflite")
 
 
-def _run(a: Arguments) -> int:
-    plan = dl.make_plan(model_of(a, a.model), a.stride, a.ram_budget)
-    recording = open_recording(a.recording, plan.model, a.columns, sample_rate=a.sample_rate)
-    signal, decision = recording.signal(plan.model, a.quantised, a.allow_clipping), 0
-    say(*plan.model.notes, recording)
-    if plan.model.carries_state:
-        say(dl.compare(restarted(plan.model), plan.model, signal, stride=plan.stride))
-    outputs = (f"output_{n}" for n in range(plan.model.output_size))
+def _options(arguments: Arguments, function: Callable[..., Any]) -> dict[str, Any]:
+    """Each option has a parameter of its name."""
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in vars(arguments).items() if name in parameters}
+
+
+def _run(arguments: Arguments) -> int:
+    model = model_of(arguments, arguments.model)
+    plan = dl.make_plan(model, arguments.stride, arguments.ram_budget)
+    recording, signal, line = take(
+        arguments.recording, model, Stated(**_options(arguments, Stated))
+    )
+    say(*model.notes, line)
+    if model.carries_state:
+        show(dl.compare(restarted(model), model, signal, stride=plan.stride), file=sys.stderr)
+    if (labels := recording.labels()) is not None:
+        show(dl.accuracy(plan, signal, labels, arguments.classes), file=sys.stderr)
+    outputs = (f"output_{number}" for number in range(model.output_size))
     print("decision,first_sample,top", *outputs, sep=",")
     cells = np.array([b",%d" % byte for byte in np.arange(256).astype(np.int8)])
-    for part in stretches_of(signal, plan.model.window):
-        first = part.start
-        for rows in run_in_blocks(plan, signal[part]):
-            for top, row in zip(plan.model.deciding.top(rows).tolist(), cells[rows], strict=True):
-                text = row.tobytes().replace(b"\0", b"").decode()
-                sys.stdout.write(f"{decision},{first},{top}{text}\n")
-                decision, first = decision + 1, first + plan.stride
+    decisions = itertools.count()
+    for firsts, rows in run_in_blocks(plan, signal):
+        tops = model.deciding.top(rows).tolist()
+        for first, top, row in zip(firsts.tolist(), tops, cells[rows], strict=True):
+            text = row.tobytes().replace(b"\0", b"").decode()
+            sys.stdout.write(f"{next(decisions)},{first},{top}{text}\n")
     return 0
 
 
@@ -81,26 +108,31 @@ def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> No
         raise dl.Refused(f"Cannot write {str(out)!r}: {error.strerror}.") from None
 
 
-def _convert(a: Arguments) -> int:
-    parameters = inspect.signature(dl.convert).parameters  # each option has one of its name
-    options = {name: value for name, value in vars(a).items() if name in parameters}
-    found = dl.convert(a.model, a.calibrate, **options)
-    _save(found.model, a.out, [a.model, *a.calibrate, *found.side_files])
-    print(found, f"Wrote {a.out}.", sep="\n")
+def _convert(arguments: Arguments) -> int:
+    files = arguments.model, *arguments.calibrate
+    conversion = dl.convert(files[0], files[1:], **_options(arguments, dl.convert))
+    _save(conversion.model, arguments.out, [*files, *conversion.side_files])
+    show(conversion.worded(as_flag), f"Wrote {arguments.out}.")
     return 0
 
 
-def _unpad(a: Arguments) -> int:
-    model, signal, labels = model_of(a, a.model), None, None
-    notes: list[object] = [*model.notes]
-    if a.recording is not None:
-        recording = open_recording(a.recording, model, a.columns, a.labels, None, a.sample_rate)
-        signal, labels = recording.signal(model, a.quantised, a.allow_clipping), recording.labels()
-        notes.append(recording)
-    elif a.labels or a.columns or a.classes or a.quantised:
-        raise dl.Refused("Labels and columns are those of a recording: give --recording too.")
-    found = dl.unpad(model, signal, labels, a.classes, a.stride, a.accept_loss)
-    _save(found.model, a.out, [a.model, a.recording, *map(path_of, dl.SHIPPED)])
+def _unpad(arguments: Arguments) -> int:
+    model = model_of(arguments, arguments.model)
+    stated = Stated(**_options(arguments, Stated))
+    notes = [*model.notes]
+    options = _options(arguments, dl.unpad)
+    options["model"] = model
+    if arguments.recording is not None:
+        recording, signal, line = take(arguments.recording, model, stated)
+        options |= {"signal": signal, "labels": recording.labels()}
+        notes.append(line)
+    elif replace(stated, sample_rate=None, allow_clipping=False) != Stated() or arguments.classes:
+        raise dl.Refused(
+            "Labels, columns and units are those of a recording: give --recording too."
+        )
+    unpadding = dl.unpad(**options)
+    inputs = [arguments.model, arguments.recording, *map(path_of, dl.SHIPPED)]
+    _save(unpadding.model, arguments.out, inputs)
     say(*notes)
-    print(found, f"Wrote {a.out}.", sep="\n")
+    show(unpadding, f"Wrote {arguments.out}.")
     return 0

@@ -18,7 +18,7 @@ from deltalab.lower.ends import Ranges, last_steps, whole_of
 from deltalab.lower.importer import load
 from deltalab.model.ends import Quantisation
 from deltalab.model.window import CHUNK_WORK, run_layers
-from deltalab.recordings.reader import quantise
+from deltalab.recordings.quantising import quantise
 from deltalab.rewrite.comparison import Comparison
 from deltalab.typed import shown
 

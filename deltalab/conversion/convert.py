@@ -3,40 +3,26 @@
 import importlib.util
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from deltalab.errors import Refused, Setting
+from deltalab.conversion.calibration import about_signal, alike, windows_in
+from deltalab.errors import Refused, Setting, worded
 from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.ends import last_steps
 from deltalab.lower.layout import is_image, time_in
-from deltalab.model.ends import SOUND, Metadata
 from deltalab.model.graph import Model
-from deltalab.model.window import stretches_of, windows_of
-from deltalab.recordings.clock import common_rate
 from deltalab.recordings.columns import OtherChannels
-from deltalab.recordings.gravity import unit_of_gravity
-from deltalab.recordings.names import accelerometer_in, factor_between, signals_of
-from deltalab.recordings.reader import (
-    Columns,
-    Recording,
-    check_takes_sound,
-    open_sheet,
-    quantise,
-    recording_of,
-)
-from deltalab.recordings.sheet import Sheet
+from deltalab.recordings.files import open_sheet
+from deltalab.recordings.meaning import Columns, Stated, Units
+from deltalab.recordings.quantising import quantise
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes, class_names
-from deltalab.typed import shown
 
-ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
-MOST = 4000  # windows to compare on
 LEAST_AGREEMENT = 0.9
-DOUBTFUL = 400  # Hz: above it, a thousandth of the rate is a likely one too
 FEW_TIES = 0.02  # of the windows: with more, the output's scale costs a point of agreement
 _ABOUT_TIES = (
     "The two largest values tie in {:.0%} of the windows. If they are scores, name their classes "
@@ -57,11 +43,15 @@ class Conversion:
         return self.comparison.agreement
 
     def __repr__(self) -> str:
+        return self.worded(str)
+
+    def worded(self, spell: Callable[[Setting], str]) -> str:
         summary = (
             f"Converted to int8, calibrated on {self.calibrated:,} windows and compared on those "
             "between them. This is another model, and parity is against its own file."
         )
-        lines = [*self.notes, summary, repr(self.comparison), self.model.metadata.loss]
+        signal = worded(about_signal(self.model.metadata), spell)
+        lines = [*self.notes, signal, summary, repr(self.comparison), self.model.metadata.loss]
         return "\n".join(filter(None, lines))
 
 
@@ -78,6 +68,8 @@ def convert(
     classes: Classes = None,
     accept_loss: bool = False,
     allow_clipping: bool = False,
+    units: Units = None,
+    recording_rate: float | None = None,
 ) -> Conversion:
     """Quantise a model, with the ranges that it meets on the recordings.
 
@@ -105,23 +97,24 @@ def convert(
     original = OnnxFile(content, folder, window) if onnx else TfliteFile(content, window)
     said, framed = original.metadata.at_rate(sample_rate), frame_size is not None
     axes = original.time_axes() if time_axis is None and not framed else [time_axis]
+    stated = Stated(columns, False, sample_rate, allow_clipping, units, recording_rate, labels)
     refusals, sheets = [], list(map(open_sheet, files))
     for shape, axis, _ in (time_in(original.outline, each, frame_size) for each in axes):
         frame = math.prod(shape) // shape[axis]
         try:
-            opened, said = _alike(sheets, frame, said, columns, labels, framed)
+            opened, said = alike(sheets, (shape[axis], frame), said, stated, framed)
             break
         except OtherChannels as why:
             refusals.append(why)
     else:
         raise Refused(
-            *refusals[0].args,
-            " If the model's samples are of another size, give ",
+            "If the model's samples are of another size than the recording's, give ",
             Setting("time_axis"),
             " or, for a flat input that holds one whole sample after another, ",
             Setting("frame_size"),
             ". One that holds one whole channel after another must be exported as [1, channels, "
-            "window].",
+            "window]. ",
+            *refusals[0].args,
         )
     if window not in (None, shape[axis]):
         raise Refused(
@@ -129,9 +122,9 @@ def convert(
         )
     along = f", with time on axis {axis}" if shape == original.shape else ""
     taken = f"The input, {list(original.shape)}, is taken as {shape[axis]} samples of {frame}"
-    notes = [*original.notes, f"{taken}{along}.", *map(repr, opened)]
+    notes = [*original.notes, f"{taken}{along}.", *(f"{recording}." for recording in opened)]
 
-    seen, unseen, truth, overlap = _windows_in(opened, shape[axis])
+    seen, unseen, truth, overlap = windows_in(opened, shape[axis])
     moved = unseen.reshape(-1, shape[axis], *shape[:axis], *shape[axis + 1 :])
     inputs = np.moveaxis(moved, 1, axis + 1).reshape(-1, *original.shape)
     expected = original.run(inputs)
@@ -157,8 +150,6 @@ def convert(
         first_axis, second_axis = (Setting("time_axis", at) for at in twins)
         square = f"The input, {list(original.shape)}, is square, so either axis may be time: give "
         raise Refused(square, first_axis, " or ", second_axis, ".")
-    if sheets[0].is_sound and (framed or len(original.shape) < 3):
-        check_takes_sound(graph, sheets[0], found.model)
     comparison, first = compared(found, rows := found.run(unseen)), found.model.outputs[0]
     advice = ""
     are_logits = first.kind == "scores" and not last.endswith("SOFTMAX")
@@ -184,92 +175,3 @@ def convert(
     if model.input.gains:
         notes.append("Each channel has a range of its own, so the file's input is float.")
     return Conversion(model, comparison, len(seen), tuple(notes), original.side_files)
-
-
-def _alike(
-    sheets: Sequence[Sheet],
-    frame: int,
-    said: Metadata,
-    columns: Columns,
-    labels: str | int | None,
-    framed: bool,
-) -> tuple[list[Recording], Metadata]:
-    """Recordings in one order of channels, one set of units and one rate, and what those are.
-
-    What the model does not say, the first recording that does say it decides.
-    """
-    named = next((sheet for sheet in sheets if sheet.has_names), None)
-    if named and not said.channels:
-        chosen = recording_of(named, frame, said, columns, labels, framed).channels
-        names = tuple(map(signals_of(named.names).__getitem__, chosen))
-        if all(names) and len({*names}) == len(names):
-            units = _units_of(named, chosen, names)
-            said = replace(said, channels=names, units=units if any(units) else ())
-    if sheets[0].is_sound and framed:
-        said = replace(said, units=(SOUND,))
-    found = [recording_of(sheet, frame, said, columns, labels, framed) for sheet in sheets]
-    _check_units(found, said)
-    rates = [(r.sheet.name, r.clock.rate / r.rows_per_sample) for r in found if r.clock.rate]
-    if not rates or said.sample_rate:
-        return found, said
-    for each in found:
-        if each.clock.guessed_unit not in ("", "s") and (rate := each.clock.rate or 0) > DOUBTFUL:
-            raise Refused(
-                f"The clock of {each.sheet.name!r} has no unit, so its rate may be {shown(rate)} "
-                f"Hz or {shown(rate / 1000)}: put the unit in its name, as in 'time (ms)', or "
-                "give ",
-                Setting("sample_rate"),
-                ".",
-            )
-    said = replace(said, sample_rate=(rate := common_rate(rates)))
-    return [replace(each, rate=rate * each.rows_per_sample) for each in found], said
-
-
-def _units_of(sheet: Sheet, columns: list[int], names: tuple[str, ...]) -> tuple[str, ...]:
-    """Those in the header. Failing that, gravity gives an accelerometer's."""
-    units, places = list(map(sheet.unit, columns)), accelerometer_in(names)
-    if places and not any(units[at] for at in places):
-        found = unit_of_gravity(sheet, [columns[at] for at in places])
-        units = [found if at in places else unit for at, unit in enumerate(units)]
-    return tuple(units)
-
-
-def _check_units(recordings: list[Recording], said: Metadata) -> None:
-    for at in accelerometer_in(said.channels[: len(said.units)])[:1]:
-        for each in (each for each in recordings if not each.sheet.unit(each.channels[at])):
-            own = _units_of(each.sheet, each.channels, said.channels)[at]
-            if factor_between(own, said.units[at]) != 1:
-                raise Refused(
-                    f"{each.sheet.name!r} holds gravity in {own}, and the model is to take "
-                    f"{said.units[at]}: put each column's unit in its header, as in 'ax ({own})'."
-                )
-
-
-def _windows_in(
-    recordings: list[Recording], window: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, float]:
-    """Windows to calibrate on, others to compare on, their labels, and how many hold a sample.
-
-    The first hold every sample, since an event may be rare. None spans a gap.
-    """
-    signals = [(each.values(), each.labels()) for each in recordings]
-    long = [each for each in signals if len(each[0]) >= window] or signals[:1]
-    parts = [
-        (values[part], labels, part.start)
-        for values, labels in long
-        for part in stretches_of(values, window)
-    ]
-    count = sum(len(values) - window + 1 for values, _, _ in parts)
-    hop = max(2, min(window, -(-count // ENOUGH)))
-    apart = hop * -(-count // (hop * MOST))
-    seen, unseen, truth = [], [], []
-    for values, labels, start in parts:
-        every = windows_of(np.asarray(values), window, 1)
-        seen += [every[:-1:hop], every[-1:]]
-        unseen.append(every[hop // 2 : -1 : apart])
-        if labels is not None:
-            truth.append(labels[start + hop // 2 + window // 2 :: apart][: len(unseen[-1])])
-    if not sum(map(len, unseen)):
-        raise Refused("The recording holds hardly more than a window, too little to calibrate on.")
-    labels = np.concatenate(truth) if truth else None
-    return np.concatenate(seen), np.concatenate(unseen), labels, window / apart

@@ -147,25 +147,39 @@ def _rows(rows: list[bytes]) -> np.ndarray:
 
 def run(plan: Plan, signal: np.ndarray) -> np.ndarray:
     """A row of output bytes for each decision, from the portable C compiled for this computer."""
+    return np.concatenate([rows for _, rows in run_in_blocks(plan, signal)])
+
+
+def run_in_blocks(plan: Plan, signal: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of `run`, some at a time, after the first sample of each one's window."""
     plan.model.check_signal(signal)
-    parts = stretches_of(signal, plan.model.window)  # the stream starts again after a gap
-    return np.concatenate([rows for part in parts for rows in run_in_blocks(plan, signal[part])])
+    for part in stretches_of(signal, plan.model.window):  # the stream starts again after a gap
+        first = part.start
+        for rows in _streamed(plan, np.ascontiguousarray(signal[part])):
+            yield first + plan.stride * np.arange(len(rows)), rows
+            first += plan.stride * len(rows)
 
 
-def run_in_blocks(plan: Plan, signal: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows of `run`, some at a time, for a signal without gaps."""
-    model, signal = plan.model, np.ascontiguousarray(signal)
-    block = np.zeros((2**16 // model.output_size + 1, model.output_size), np.int8)
+@functools.lru_cache(maxsize=4)
+@generated_code()
+def _host_library(plan: Plan) -> ctypes.CDLL:
+    return toolchain.host_library(generate(plan))
+
+
+def _streamed(plan: Plan, signal: np.ndarray) -> Iterator[np.ndarray]:
+    size = plan.model.output_size
+    block = np.zeros((2**16 // size + 1, size), np.int8)
     state = np.zeros(plan.state_bytes // 4, np.int32)
-    with generated_code():
-        library = toolchain.host_library(generate(plan))
-    push, at, output = library.model_push, state.ctypes.data, block.ctypes.data
-    push.argtypes, push.restype = [ctypes.c_void_p] * 3, ctypes.c_bool
-    library.model_init(ctypes.c_void_p(at))
-    rows, room, size = 0, *block.shape
-    for frame in range(signal.ctypes.data, signal.ctypes.data + signal.size, model.frame_size):
-        rows += push(at, frame, output + rows * size)
-        if rows == room:
+    library = _host_library(plan)
+    push = library.model_push
+    push.argtypes = [ctypes.c_void_p] * 3
+    push.restype = ctypes.c_bool
+    state_address, frames, outputs = (array.ctypes.data for array in (state, signal, block))
+    library.model_init(ctypes.c_void_p(state_address))
+    rows = 0
+    for frame in range(frames, frames + signal.size, plan.model.frame_size):
+        rows += push(state_address, frame, outputs + rows * size)
+        if rows == len(block):
             yield block.copy()
             rows = 0
     if rows:

@@ -59,7 +59,7 @@ def load(
     walk = Walk(quirks.with_signed_ends(graph), shape, axis)
     views = walk.run()
     disagreements, obstacle = quirks.disagreements(graph, walk.misshapen)
-    origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle)
+    origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle, frame_size is not None)
     notes += disagreements
     if graph.metadata.loss:
         notes.append(graph.metadata.loss)

@@ -57,6 +57,7 @@ class Origin:
     time_axis: int
     logits_tensor: int | None = None
     tflm_obstacle: str | None = None  # why tflite-micro cannot judge this file
+    framed: bool = False  # the user gave the size of a frame
     turned: bool = False  # time is not on the usual axis, since that shares nothing
 
 

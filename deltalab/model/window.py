@@ -1,5 +1,6 @@
 """The reference: every column of every layer, for each window on its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -69,7 +70,7 @@ class Gapped(np.ndarray):
         return part
 
 
-def with_gaps(signal: np.ndarray, starts: list[int]) -> np.ndarray:
+def with_gaps(signal: np.ndarray, starts: Sequence[int]) -> np.ndarray:
     """The signal, with a gap before each of the samples `starts`."""
     if not starts:
         return signal

@@ -1,1 +1,1 @@
-"""A file becomes a signal."""
+"""A file becomes a signal: it is opened as a sheet, given its meaning, and quantised."""

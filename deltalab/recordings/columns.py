@@ -1,193 +1,141 @@
-"""Which of a recording's columns are channels, and which are clocks and labels."""
+"""Which of a sheet's columns are channels, by what they are called."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.recordings import names as naming
-from deltalab.recordings.gravity import lacks_gravity, unit_of_gravity
-from deltalab.recordings.names import AXES, SECONDS, plain_unit, split_words, unit_in, words_of
+from deltalab.recordings import names
+from deltalab.recordings.names import AXES, words_of
 from deltalab.recordings.sheet import Sheet
-from deltalab.recordings.text import TextSheet
 
-_TIME = re.compile(r"t|ts|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|zeit.*")
-_COUNT = re.compile(r"index|idx|sample|seq|sequence|count|counter|packet|frame|row|unnamed")
-_LABEL = re.compile(
-    r"(label|class|activity|gesture|exercise|target|category|subject|user|participant)s?(id)?|id"
-)
+Question = tuple[str | Setting, ...]  # why a fact is missing, and last the option that states it
+_COUNT = r"(?i)index|idx|sample|seq|count|packet|frame|row|unnamed|^(#|i|n|no\.?|nr|id)$"
+_LABEL = r"((label|class|activity|gesture|exercise|target|category|subject|user|participant|id)s?)+"
+_OTHER_SIGNALS = AXES | {"linear", "gravity"}  # a name with one of these more is another signal
 
 
 class OtherChannels(Refused):
     """The recording has more or fewer channels than the model."""
 
 
-def other_channels(
-    sheet: Sheet, chosen: list[int], wanted: int, *way_out: str | Setting
-) -> Refused:
-    has = f"The recording has {len(chosen)} channels ({sheet.listed(chosen)})"
-    if len(shape := sheet.shape) > 2 and wanted in shape[1:]:
-        return OtherChannels(
-            f"{sheet.name!r} holds {list(shape)}, which look like windows: give the recording "
-            f"that they were cut from, as [samples, {wanted}]."
+def find_columns(sheet: Sheet, given: list[str | int]) -> list[int]:
+    """The positions of columns that are given by name or by position."""
+    texts = [str(column).strip() for column in given]
+    if len({text in sheet.names for text in texts if text.isdecimal()}) > 1:
+        raise Refused(
+            f"The recording's columns are named {sheet.listed(sheet.columns)}, so "
+            f"{','.join(texts)} are both names and positions: give their names."
         )
-    return OtherChannels(f"{has}, and the model takes {wanted}: choose them with ", *way_out)
+    return [_find(sheet, text) for text in texts]
 
 
-def names_time(name: str) -> bool:
-    words = [] if name == "T" else split_words(name)  # that is a temperature as often
-    return any(_TIME.fullmatch(word) or plain_unit(word) in SECONDS for word in words)
+def _find(sheet: Sheet, text: str) -> int:
+    for same in str, str.casefold:
+        named = [column for column in sheet.columns if same(sheet.names[column]) == same(text)]
+        if len(named) > 1:
+            raise Refused(f"Columns {named} are all named {text!r}: choose by position instead.")
+        if named:
+            return named[0]
+    if text not in map(str, sheet.columns):
+        raise Refused(
+            f"The recording has no column {text!r}: choose from {sheet.listed(sheet.columns)}."
+        )
+    return int(text)
 
 
-def names_count(name: str) -> bool:
-    return any(map(_COUNT.fullmatch, split_words(name)))
+def is_label(sheet: Sheet, column: int) -> bool:
+    words = "".join(names.split_words(sheet.names[column]))
+    return column in sheet.worded or bool(re.fullmatch(_LABEL, words))
 
 
-def _names_a_clock(name: str) -> bool:
-    return names_time(name) or names_count(name)
+def is_row_number(sheet: Sheet, column: int) -> bool:
+    """It is named so, or is the first and has no name; and it does count the rows."""
+    may_be = re.search(_COUNT, sheet.names[column]) or not (column or sheet.names[0])
+    return bool(may_be and np.mean(np.diff(sheet.values[:, column]) == 1) > 0.5)
 
 
-def is_clock(name: str, values: np.ndarray) -> bool:
-    """It only ever rises; or it is named as a clock, and nearly always moves the same way."""
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(values)
-    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
-    if _names_a_clock(name):
-        return bool(10 * min(up, down) <= max(up, down))
-    return bool(len(values) > 8 and not down and 2 * up > len(steps))
-
-
-def _is_held(values: np.ndarray) -> bool:
-    """Whole numbers that stay the same for long, as a label does."""
-    return not (values % 1).any() and int(np.count_nonzero(np.diff(values))) < len(values) / 10
-
-
-def _is_label(name: str, values: np.ndarray) -> bool:
-    few = not (values % 1).any() and len(np.unique(values)) <= min(20, len(values) / 2)
-    return any(map(_LABEL.fullmatch, split_words(name))) and bool(few or _is_held(values))
+def is_time(sheet: Sheet, column: int) -> bool:
+    """It is named so; or it is the first, has no name, and only rises."""
+    if column or sheet.names[0]:
+        return names.names_time(sheet.names[column])
+    steps = np.diff(sheet.values[:, 0].astype(float))
+    return np.any(steps > 0) > np.any(steps < 0)
 
 
 def choose_channels(
-    sheet: Sheet, wanted: int, named: tuple[str, ...], label: int | None
-) -> list[int]:
-    """By name, where the model and the file both have names. Otherwise in the file's order."""
-    everything = [at for at in range(len(sheet.names)) if at != label]
-    if named and sheet.has_names:
-        return _by_name(sheet, named, everything)
-    is_array = len(everything) == wanted and not (isinstance(sheet, TextSheet) or sheet.has_names)
-    chosen = everything if is_array else _in_order(sheet, wanted, everything, label)
-    _check_sensors(sheet, chosen, named)
-    return chosen
+    sheet: Sheet, count: int, wanted: tuple[str, ...], offered: list[int]
+) -> tuple[list[int], Question | None]:
+    """Those of the `offered` columns that a model takes, or would take once that is confirmed."""
+    signals = names.signals_of(sheet.names)
+    wanted = wanted if sheet.has_names else ()
+    matches = (_matches(name, signals, offered) for name in wanted)
+    chosen = [columns[0] for columns in matches if len(columns) == 1]
+    if len({*chosen}) == count:
+        return chosen, None
 
+    def is_channel(column: int) -> bool:
+        if len(offered) == count and not sheet.names[column]:
+            return True  # with none to spare, a faulty one is taken, so that its fault is named
+        return not any(test(sheet, column) for test in (is_label, is_time, is_row_number))
 
-def _in_order(sheet: Sheet, wanted: int, everything: list[int], label: int | None) -> list[int]:
-    # With no column to spare, a faulty one is taken, so that its fault gets named.
-    series = sheet.head(everything if len(sheet.names) == wanted else sheet.numeric)
-    series.pop(label, None)  # type: ignore[arg-type]
-    clocks = [at for at in series if is_clock(sheet.names[at], series[at])]
-    if clocks == list(series):
-        clocks = [at for at in clocks if _names_a_clock(sheet.names[at])]
-    labels = [at for at in series if _is_label(sheet.names[at], series[at])]
-    chosen = [at for at in series if at not in clocks + labels]
-    held = [at for at in chosen if _is_held(series[at]) and not words_of(sheet.names[at]) & AXES]
-    if len(chosen) != wanted:
-        others = [at for at in everything if at not in chosen]
-        moving = [at for at in chosen if at not in held]
-        setting = _setting(sheet, moving) if len(moving) == wanted else Setting("columns")
-        end = f". Left out as clocks, labels or text: {sheet.listed(others)}." if others else "."
-        raise other_channels(sheet, chosen, wanted, setting, end)
-    # A label stands at either end, and one that was found leaves no doubt about the rest.
-    doubted = [at for at in held if at in (chosen[0], chosen[-1])]
-    if doubted and len(held) <= min(2, wanted - 1) and not labels and label is None:
-        raise Refused(
-            f"Column {sheet.label(doubted[0])} holds whole numbers that seldom change, as a label "
-            "does: if it is a channel, say so with ",
-            _setting(sheet, chosen),
-            ".",
+    left = [*filter(is_channel, offered)]
+    why = (
+        f"Of its columns ({sheet.listed(offered)}), {len(left)} are no time, label, row number or "
+        f"text, and the model takes {count} channels"
+    )
+    if len(left) < count:
+        raise OtherChannels(
+            f"{sheet.name!r} lacks a channel. {why}: name them with ", Setting("columns"), "."
         )
-    _check_order(sheet, chosen)
-    return chosen
-
-
-def _by_name(sheet: Sheet, named: tuple[str, ...], columns: list[int]) -> list[int]:
-    signals = {at: name for at, name in enumerate(naming.signals_of(sheet.names)) if at in columns}
-
-    def axes_of(sensor: str) -> list[int]:
-        found = [at for axis in "xyz" for at in naming.matches(f"{sensor} {axis}", signals)]
-        return found if len(found) == 3 else []
-
-    found = [naming.matches(name, signals) for name in named]
-    places, linear = naming.accelerometer_in(named), axes_of("linear acc")
-    if only_linear := bool(places and linear) and not any(found[at] for at in places):
-        only_linear = not unit_of_gravity(sheet, linear)  # ROS calls it linear, with gravity
-        for place, at in zip(places, linear, strict=True):
-            found[place] = [at]
-    taken = [at for own in found for at in own]
-    pairs = zip(named, found, strict=True)
-    if unclear := [name for name, own in pairs if len(own) != 1 or taken.count(own[0]) > 1]:
-        raise Refused(
-            f"The model takes {', '.join(named)}, and none of the recording's columns "
-            f"({sheet.listed(columns)}) is clearly {' or '.join(unclear)}: if they go by "
-            "other names, list them in the model's order with ",
-            Setting("columns"),
-            ".",
+    if wanted:
+        why = (
+            f"Its columns ({sheet.listed(offered)}) are not clearly the model's "
+            f"{', '.join(wanted)} (an acceleration called linear, user or free often lacks gravity)"
         )
-    own, apart = [taken[at] for at in places], axes_of("gravity")
-    if only_linear or (own and apart and lacks_gravity(sheet, own, apart)):
-        add = f"add {sheet.listed(apart)} to them" if apart else "log it with gravity"
-        raise Refused(
-            f"Columns {sheet.listed(own)} lack the gravity that an accelerometer feels: {add} or, "
-            "if the model was trained without it, give ",
-            _setting(sheet, taken),
-            ".",
-        )
-    return taken
+        chosen = []
+        for words in map(words_of, wanted):
+            chosen.append(max(left, key=lambda column: len(words & words_of(signals[column]))))
+            left.remove(chosen[-1])
+    elif len(left) > count:
+        why += " (an array must be [samples, channels], and not windows)"
+        left.sort(key=lambda column: not np.any(sheet.values[:, column] % 1))  # offer fractions
+        chosen = sorted(left[:count])
+    else:
+        chosen = _in_order_of_axes(signals, left)
+        if chosen == left:
+            return chosen, None
+        why = "Its axes are not in the order x, y, z. If the model takes the file's order, give "
+        return chosen, (why, option_for(sheet, left), " instead", option_for(sheet, chosen))
+    return chosen, (why, option_for(sheet, chosen))
 
 
-def _check_sensors(sheet: Sheet, chosen: list[int], named: tuple[str, ...]) -> None:
-    """Without a header, only gravity shows which sensor is the accelerometer."""
-    places = naming.accelerometer_in(named)
-    if not places or unit_of_gravity(sheet, [chosen[at] for at in places]):
-        return
-    others = [at for at in range(len(chosen)) if at not in places]
-    for three in (others[at : at + 3] for at in range(0, len(others) - 2, 3)):
-        if unit_of_gravity(sheet, holding := [chosen[at] for at in three]):
-            swap = dict(zip(places + three, three + places, strict=True))
-            raise Refused(
-                f"The model takes {', '.join(named)}, but gravity is in columns "
-                f"{sheet.listed(holding)}: give ",
-                _setting(sheet, [chosen[swap.get(at, at)] for at in range(len(chosen))]),
-                " or, if the order is right, ",
-                _setting(sheet, chosen),
-                ".",
-            )
+def _matches(channel: str, signals: list[str], columns: list[int]) -> list[int]:
+    """The columns with the channel's name, or else its words, or else fewer or more of them."""
+    wanted = words_of(channel)
+
+    def closeness(column: int) -> int:
+        words = words_of(signals[column])
+        nested = words & wanted and (words <= wanted or wanted <= words)
+        near = bool(nested) and not (words ^ wanted) & _OTHER_SIGNALS
+        return near + (words == wanted) + (signals[column] == channel)
+
+    best = max([1, *map(closeness, columns)])
+    return [column for column in columns if closeness(column) == best]
 
 
-def _setting(sheet: Sheet, columns: list[int]) -> Setting:
-    def usable(name: str) -> bool:
-        return bool(name) and "," not in name and sheet.names.count(name) == 1
-
-    names = sheet.names
-    return Setting("columns", [names[at] if usable(names[at]) else at for at in columns])
-
-
-def _check_order(sheet: Sheet, chosen: list[int]) -> None:
+def _in_order_of_axes(signals: list[str], columns: list[int]) -> list[int]:
     """Names that differ only in x, y and z are one sensor's axes, usually taken in that order."""
-    names = {at: unit_in(sheet.names[at])[0].casefold() for at in chosen}
-    # A name that comes again, as in x (g) and x (deg/s), is the next sensor's.
-    seen: defaultdict[str, Iterator[int]] = defaultdict(count)
-    sensors = {at: (re.sub("[xyz]", "*", names[at]), next(seen[names[at]])) for at in chosen}
-    usual = sorted(chosen, key=names.__getitem__)
-    axes = {own: iter([at for at in usual if sensors[at] == own]) for own in {*sensors.values()}}
-    if (ordered := [next(axes[sensors[at]]) for at in chosen]) != chosen:
-        raise Refused(
-            "The recording's axes are not in the order x, y, z, and the model does not say which "
-            "order it was trained on: give ",
-            _setting(sheet, ordered),
-            " or ",
-            _setting(sheet, chosen),
-            ".",
-        )
+    sensors: dict[tuple[str, int], list[int]] = {}
+    for column in columns:
+        # A name that comes again, as in x (g) and x (deg/s), is the next sensor's.
+        sensor = re.sub("(?i)[xyz]", "*", signals[column]), signals[:column].count(signals[column])
+        sensors.setdefault(sensor, []).append(column)
+    return [column for axes in sensors.values() for column in sorted(axes, key=signals.__getitem__)]
+
+
+def option_for(sheet: Sheet, columns: list[int]) -> Setting:
+    """By their names, if those can be typed."""
+    titles = [sheet.names[column] for column in columns]
+    usable = all(re.fullmatch(r"\w[^,]*", name) and sheet.names.count(name) == 1 for name in titles)
+    return Setting("columns", titles if usable else columns)

@@ -1,11 +1,11 @@
-"""What a column's name says: a sensor, an axis, a unit."""
+"""What a column's name says: a sensor, an axis, a unit, a time or a label."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
-SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "days": 86400}
 # Each quantity's units, with their sizes.
 _QUANTITIES: list[dict[str, float]] = [
     {"m/s2": 1, "g": 9.80665, "mg": 9.80665e-3},
@@ -20,6 +20,8 @@ _SPELLINGS = {
     "ms": r"msec|milli(second)?s",
     "us": r"usec|micro(second)?s",
     "ns": r"nsec|nano(second)?s",
+    "min": r"min(ute)?s",
+    "h": r"hours",
 }
 _SYNONYMS = {
     "acc": r"a|acc|acce?l|accelerat(ion|or)|accelerometer",
@@ -28,8 +30,8 @@ _SYNONYMS = {
     "linear": r"lin|user|body|free",
     "gravity": r"grav",
 }
-_OTHER_SIGNALS = {"linear", "gravity"}  # acceleration without gravity, and gravity alone
 _G_FORCE = r"(?i)^g[-_ ]?f(orce)?(?=[-_ .]?[xyz]$)"  # acceleration with gravity, in g
+_TIME = r"ts?|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|utc|unix|date|zeit.*"
 AXES = {"x", "y", "z"}
 
 
@@ -38,30 +40,37 @@ def _standard(word: str, forms: dict[str, str]) -> str:
 
 
 def plain_unit(unit: str) -> str:
-    letters = str.maketrans("µμ²_−", "uu2/-", " ^*()")
-    return _standard(unit.lower().translate(letters), _SPELLINGS)
+    return _standard(unit.lower().translate(str.maketrans("µμ²_−", "uu2/-", " ^*()")), _SPELLINGS)
 
 
-def unit_in(name: str) -> tuple[str, str]:
-    """The name without its unit, and that unit: `Acc X (g)` or `acc_x_mg`."""
+def split_unit(name: str) -> tuple[str, str]:
+    """The name without its unit, and that unit: `Acc X (g)` or `acc_x_mg`, but not `f(acc_x)`."""
     name = unicodedata.normalize("NFKC", name)
-    if found := re.fullmatch(r"(.+?)\s*[(\[]([^()\[\]]*[^\d()\[\]][^()\[\]]*)[)\]]", name):
-        return found[1], found[2].strip()
     if re.match(_G_FORCE, name):
         return name, "g"
-    found = re.fullmatch(r"(.+?)[_ ]([^_ ]+|(?:m|rad|deg)_s2?)", name)
-    if not found or re.fullmatch("[xyz].g", name.lower()):  # x_g may be a gyroscope's
-        return name, ""
-    is_unit = any(plain_unit(found[2]) in sizes for sizes in _QUANTITIES)
-    return (found[1], found[2]) if is_unit else (name, "")
+    bracketed = re.fullmatch(r"(.+?) ?[(\[](?!\d+.$)([^()\[\]]+)[)\]]", name)
+    if bracketed and not re.search(r"(?i)(\b|_|acc[a-z]*|gyr[a-z]*)[xyz]\b", bracketed[2]):
+        return bracketed[1], bracketed[2].strip()
+    # x_g may be a gyroscope's.
+    ending = re.fullmatch(r"(?!(?i:[xyz].g)$)(.+?)[_ ]([^_ ]+|(?:m|rad|deg)_s2?)", name)
+    if ending and any(plain_unit(ending[2]) in sizes for sizes in _QUANTITIES):
+        return ending[1], ending[2]
+    return name, ""
 
 
 def factor_between(unit: str, wanted: str) -> float | None:
-    """What turns values in one unit into the other. None if they are not known to be alike."""
-    unit, wanted = plain_unit(unit), plain_unit(wanted)
-    if not unit or not wanted or unit == wanted:
-        return 1
-    return next((of[unit] / of[wanted] for of in _QUANTITIES if {unit, wanted} <= {*of}), None)
+    """What turns values in one unit, such as mg or 0.061 mg, into the other. None if unlike."""
+    times, unit = _multiple(unit)
+    wanted_times, wanted = _multiple(wanted)
+    for sizes in [{unit: 1.0}, *_QUANTITIES]:
+        if unit in sizes and wanted in sizes:
+            return times * sizes[unit] / (wanted_times * sizes[wanted])
+    return None
+
+
+def _multiple(unit: str) -> tuple[float, str]:
+    number, name = re.findall(r"(?s)(\d*\.?\d+|)(.*)", unit)[0]
+    return float(number or 1) or 1, plain_unit(name)
 
 
 def split_words(name: str) -> list[str]:
@@ -70,39 +79,29 @@ def split_words(name: str) -> list[str]:
 
 def words_of(name: str) -> set[str]:
     """`Acc X (g)`, `accX`, `ax` and `accelerometer_x` all give acc and x."""
-    found, name = set[str](), re.sub(_G_FORCE, "total acc ", unit_in(name)[0])
+    name = re.sub(_G_FORCE, "total acc ", split_unit(name)[0])
     name = re.sub("(?i)rotation[ _.]?rate", " gyro ", name)  # a rotation alone may be an angle
+    words = set[str]()
     for word in split_words(re.sub("(?i)(including|with)[ _]?gravity", " total ", name)):
         joined = re.fullmatch(r"(.+)([xyz])", word) or re.fullmatch(r"([xyz])(.{3,})", word)
         parts = {_standard(part, _SYNONYMS) for part in joined.groups()} if joined else set()
-        found |= parts if parts & {*_SYNONYMS} else {_standard(word, _SYNONYMS)}
-    return found
+        words |= parts if parts & {*_SYNONYMS} else {_standard(word, _SYNONYMS)}
+    return words
 
 
 def signals_of(names: Sequence[str]) -> list[str]:
     """The names without their units. Beside a total acceleration, a plain one lacks gravity."""
-    words, found = list(map(words_of, names)), []
-    for name, own in zip(names, words, strict=True):
-        is_linear = "acc" in own and "total" not in own and own | {"total"} in words
-        found.append(f"linear {unit_in(name)[0]}" if is_linear else unit_in(name)[0])
-    return found
+    totals = [words - {"total"} for words in map(words_of, names) if {"total", "acc"} <= words]
+    return [("linear " if words_of(name) in totals else "") + split_unit(name)[0] for name in names]
 
 
-def matches(channel: str, names: dict[int, str]) -> list[int]:
-    """The columns with the channel's words, or else with fewer or more of them."""
-    wanted, words = words_of(channel), {at: words_of(name) for at, name in names.items()}
-    near = [
-        at
-        for at, own in words.items()
-        if own & wanted
-        and (own <= wanted or wanted <= own)
-        and not (own ^ wanted) & (AXES | _OTHER_SIGNALS)
-    ]
-    same = [at for at in names if names[at] == channel]
-    return same or [at for at in near if words[at] == wanted] or near
+def names_time(name: str) -> bool:
+    name = split_unit(name)[0]
+    words = [] if name == "T" else split_words(name)  # that is a temperature as often
+    is_unit = len(name) > 1 and plain_unit(name) in SECONDS
+    return is_unit or any(re.fullmatch(_TIME, word) for word in words)
 
 
-def accelerometer_in(channels: Sequence[str]) -> list[int]:
-    """The places of x, y and z, if the channels hold one acceleration with gravity."""
-    found = [matches(f"acc {axis}", dict(enumerate(channels))) for axis in "xyz"]
-    return [own[0] for own in found] if all(len(own) == 1 for own in found) else []
+def seconds_in(unit: str, name: str) -> float | None:
+    """Of a clock's unit, which may be a word of its name, as in time_ms."""
+    return next(filter(None, map(SECONDS.get, map(plain_unit, [unit, *split_words(name)]))), None)

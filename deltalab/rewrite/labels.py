@@ -8,8 +8,7 @@ from deltalab import typed
 from deltalab.errors import Refused, Setting
 from deltalab.model.ends import Output
 from deltalab.model.graph import Model
-from deltalab.recordings.sheet import number_in
-from deltalab.typed import listed
+from deltalab.typed import listed, number_in
 
 Classes = Sequence[str] | None
 MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
