@@ -47,7 +47,7 @@ def circuit(model: Model | None = None) -> tuple[np.ndarray, np.ndarray]:
 def _for(model: Model, values: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The watch's values as a model's signal, with the class of each sample."""
     watch = shipped().metadata
-    names = *watch.channels, "class"
+    names = [*watch.channels, "class"]
     sheet = Sheet("watch", np.c_[values, classes], names, watch.units, watch.sample_rate)
     with contextlib.suppress(Refused):
         recording = recording_of(

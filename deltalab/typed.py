@@ -34,8 +34,8 @@ def shown(value: Any) -> str:
     return np.format_float_positional(float(value), 3, fractional=False, trim="-")
 
 
-def listed(texts: Sequence[str]) -> str:
-    return ", ".join(texts if len(texts) <= 16 else [*texts[:16], "..."])
+def listed(things: Sequence[object]) -> str:
+    return ", ".join(map(str, things if len(things) <= 16 else [*things[:16], "..."]))
 
 
 def names(given: Any) -> Any:

@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 import tracemalloc
 import wave
 from dataclasses import replace
@@ -14,10 +15,12 @@ from deltalab import limits
 from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
+from deltalab.engines import compiled
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
 from deltalab.model.ends import Metadata
-from deltalab.recordings.reader import open_recording, recording_of
+from deltalab.recordings.meaning import Stated
+from deltalab.recordings.reader import take
 
 pytestmark = pytest.mark.usefixtures("shortcuts")
 MODEL = b.build([b.conv(4, 3)], window=12, frame=3)
@@ -26,6 +29,17 @@ VALUES = np.random.default_rng(0).normal(0, 0.8, (30, 3)).round(3)
 BYTES = np.clip(np.round(VALUES / MODEL.input.scale) + MODEL.input.zero_point, -128, 127)
 ROWS = [",".join(f"{value:.3f}" for value in row) for row in VALUES]
 CLEAN = "\n".join(["x,y,z", *ROWS]) + "\n"
+
+
+def taken(source, model, **options):
+    return take(source, model, Stated(**options))
+
+
+def offered(source, model, words, **options):
+    """The options that end a refusal which has those words."""
+    with pytest.raises(dl.Refused, match=words) as refusal:
+        taken(source, model, **options)
+    return options | {setting.name: setting.value for setting in refusal.value.settings}
 
 
 def prefixed(header, cell):
@@ -121,23 +135,23 @@ def with_row(number, text):
         (with_row(20, "1,2"), None, "Row 20, column 'z'"),
         (with_row(11, "1,2,3,4"), None, "Row 11 .* more than 3 values"),
         (AS_SAVED["dates"] + "\nTotal,1,2,3", None, "Row 32 .* sums up"),
-        (CLEAN, ["x", "y"], "has 2 channels .* takes 3"),
-        (CLEAN.replace("\n", ",1\n"), None, "has 4 channels .* takes 3"),
-        ("\n".join(f"{n},{n % 3},{n % 5}" for n in range(30)), None, "2 channels.*clocks"),
+        (CLEAN, ["x", "y"], "takes 3 channels: give that many"),
+        (CLEAN.replace("\n", ",1\n"), None, "4 are no time.* takes 3"),
+        (prefixed([",0,1,2"], str), [1, 2, 3], "both names and positions"),
+        ("1," * limits.LINE, None, "over the limit of 65,536 characters"),
         (CLEAN, ["x", "y", "w"], "no column 'w'.*'x', 'y', 'z'"),
         (CLEAN.replace("y", "x"), ["x", "x", "z"], "all named 'x'"),
         ("\n".join(ROWS[:5]), None, "5 samples, and one window needs 12"),
         ("1,234;5;-2,001\n" * 20, None, "a fraction or thousands"),
-        (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", ";\n"), None, "has 4 channels"),
-        (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", "g\n"), None, "0 holds whole numbers"),
-        (prefixed(["x,y,z"], str), ["x", "y", "z"], "no header fits its rows"),
+        (prefixed([], lambda n: f"2,Walk,{n}").replace("\n", ";\n"), None, "5 are no time"),
+        (prefixed(["x,y,z"], str), ["x", "y", "z"], "no column 'x': choose from 0, 1, 2, 3"),
         (AS_SAVED["labels"].replace("walk", '"walk', 2).replace('"', "", 1), None, "Row 2 .*quote"),
         (AS_SAVED["plotter"] + "\nay:1,ax:2,az:3", None, "Row 31, column 'ax'"),
-        ('{"values": [1, 2]}', None, "not Edge Impulse's JSON"),
-        (b"RIFF\0\0", None, "no whole WAV"),
+        ('{"values": [1, 2]}', None, "formats that are read"),
+        (b"RIFF\0\0", None, "formats that are read"),
         ("", None, "no rows of numbers"),
         ("x,y,z\n", None, "no rows of numbers"),
-        (CLEAN.encode("utf-16"), None, "not UTF-8"),
+        (CLEAN.encode("utf-16"), None, "text in UTF-8"),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -158,6 +172,17 @@ def test_mutated_files_open_or_are_refused():
         except dl.Refused as why:
             outcomes.add(str(why).count("\n"))
     assert outcomes == {3, 0}
+
+
+@pytest.mark.parametrize("form", ["PNG", "NPZ", "FLAC", "RF64"])
+def test_other_formats_are_told_which_are_read(form):
+    file = io.BytesIO(b'\x89PNG\r\n\x1a\n\0\0\0\rIHDR"' if form == "PNG" else b"")
+    if form == "NPZ":
+        np.savez(file, VALUES)
+    elif form != "PNG":
+        soundfile.write(file, VALUES / 4, 16000, format=form)
+    with pytest.raises(dl.Refused, match=r"formats that are read: CSV.*\.npy.*WAV.*JSON"):
+        dl.read_recording(file.getvalue(), MODEL)
 
 
 def test_bad_npy_and_oversized_files(tmp_path):
@@ -187,40 +212,38 @@ def test_halves_round_away_from_zero_and_nan_is_refused():
 
 def test_a_wrapped_header_keeps_its_names_in_place():
     text = prefixed(['time,"temp\n(C)",ax,ay,az'], lambda n: f"{n},{20 + n % 2}").encode()
-    recording = open_recording(text, MODEL, ["ax", "ay", "az"], "temp (C)", "r.csv")
-    assert np.array_equal(recording.signal(MODEL), BYTES)
+    recording, signal, line = taken(text, MODEL, labels="temp (C)")
+    assert np.array_equal(signal, BYTES)
     assert recording.labels().tolist() == ["20", "21"] * 15
-    assert repr(recording) == "From 'r.csv', took columns 'ax', 'ay', 'az', in that order."
+    assert "took columns 'ax', 'ay', 'az';" in line
 
 
 @pytest.mark.parametrize(("header", "usual"), [("z,y,x", "x,y,z"), ("aY (g),aX,p", "aX,aY (g),p")])
 def test_axes_out_of_order_are_refused_with_both_readings(header, usual, tmp_path):
     with pytest.raises(dl.Refused) as why:
         read(tmp_path, CLEAN.replace("x,y,z", header))
-    assert [",".join(each.value) for each in why.value.settings] == [usual, header]
+    assert [",".join(each.value) for each in why.value.settings] == [header, usual]
 
 
-@pytest.mark.parametrize("header", ["activity,b,c", "x,y,T", "t,user,sample"])
-def test_no_channel_is_dropped_for_its_name(header, tmp_path):
+@pytest.mark.parametrize("header", ["x,y,T", "speed (m/s),mx (μT),EDA (uS)", "f(x),user_x,sample"])
+def test_a_unit_or_a_part_of_a_name_makes_no_time_or_label(header, tmp_path):
     assert np.array_equal(read(tmp_path, CLEAN.replace("x,y,z", header)), BYTES)
     labelled = CLEAN.replace("\n", ",2\n").replace("x,y,z,2", f"{header},gesture")
     assert np.array_equal(read(tmp_path, labelled), BYTES)
 
 
-@pytest.mark.parametrize("name", ["gesture", "phase", "timestamp"])
-def test_no_label_or_clock_fills_a_channel(name, tmp_path):
-    rows = [f"{x},{y},{n // 15}" for n, (x, y, _) in enumerate(VALUES)]
-    with pytest.raises(dl.Refused, match=name):
-        read(tmp_path, "\n".join([f"x,y,{name}", *rows]))
-
-
-@pytest.mark.parametrize("odd", ["", '"1",2,3', "1,oops,3", "1,2,3,4"])
-def test_plain_blocks_and_an_odd_one_join_up(odd, tmp_path, monkeypatch):
-    monkeypatch.setattr("deltalab.recordings.text.BLOCK_CELLS", 20)
-    text = with_row(20, odd) + "\n1,2,"
-    with pytest.raises(dl.Refused, match="Row 34" if odd in ("", '"1",2,3') else "Row 20"):
+@pytest.mark.parametrize("name", ["gesture", "timestamp"])
+def test_a_label_or_a_time_is_a_channel_only_if_that_is_stated(name, tmp_path):
+    text = CLEAN.replace("z", name)
+    with pytest.raises(dl.Refused, match=f"lacks a channel.*{name}"):
         read(tmp_path, text)
-    assert np.array_equal(read(tmp_path, with_row(20, "")), BYTES)
+    assert np.array_equal(read(tmp_path, text, f"x,y,{name}"), BYTES)
+
+
+def test_values_make_no_clock_and_no_label():
+    values = np.c_[np.arange(30) / 20, np.arange(30) // 15, VALUES[:, 0]]
+    text = "level,phase,x\n" + "".join("{},{},{}\n".format(*row) for row in values)
+    assert np.array_equal(dl.read_recording(text.encode(), MODEL), dl.quantise(values, MODEL))
 
 
 def test_the_header_that_pandas_gives_one_channel():
@@ -228,10 +251,8 @@ def test_the_header_that_pandas_gives_one_channel():
     indexed = ",0\n" + "".join(f"{n},{value}\n" for n, value in enumerate(VALUES[:, 0]))
     assert np.array_equal(dl.read_recording(indexed.encode(), SINGLE), expected)
     bare = "0\n" + "".join(f"{value}\n" for value in VALUES[:, 0])
-    with pytest.warns(UserWarning, match="taken for a header"):
-        assert np.array_equal(dl.read_recording(bare.encode(), SINGLE), expected)
-    with pytest.warns(UserWarning, match="taken for a sample"):
-        assert len(dl.read_recording(b"0\n1\n-1\n" * 5, SINGLE)) == 15
+    assert np.array_equal(dl.read_recording(bare.encode(), SINGLE), expected)
+    assert len(dl.read_recording(b"0\n2\n-1\n" * 5, SINGLE)) == 15
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 4])
@@ -241,7 +262,7 @@ def test_wav(size):
         sound.setparams((1, size, 16000, 0, "NONE", ""))
         top = (steps + 128 * (size == 1)) % 256
         sound.writeframes(b"".join(bytes(size - 1) + bytes([byte]) for byte in top))
-    assert np.array_equal(open_recording(file.getvalue(), SINGLE).values()[:, 0], steps / 128)
+    assert np.array_equal(taken(file.getvalue(), SINGLE)[0].values()[:, 0], steps / 128)
     with pytest.raises(dl.Refused, match=r"raw sound.*3 values.*features"):
         dl.read_recording(file.getvalue(), MODEL)
 
@@ -254,10 +275,10 @@ def test_quantised_values_are_taken_as_they_are():
             dl.read_recording(wrong, MODEL, quantised=True)
 
 
-@pytest.mark.parametrize("factors", [1e-3, [1e-3, 1e-3, 1]])
-def test_a_signal_that_is_lost_is_refused(factors):
-    with pytest.raises(dl.Refused, match=r"lost in a level or two, in channels 0, 1.*units"):
-        dl.quantise(VALUES * factors, MODEL)
+def test_only_a_whole_signal_that_is_lost_is_refused():
+    with pytest.raises(dl.Refused, match=r"lost in a level or two.*units"):
+        dl.quantise(VALUES / 1000, MODEL)
+    assert np.array_equal(dl.quantise(VALUES * [1e-3, 1e-3, 1], MODEL)[:, 2], BYTES[:, 2])
 
 
 def test_a_signal_is_lost_at_each_channels_own_zero():
@@ -278,6 +299,7 @@ def test_a_long_npy_file_takes_less_memory_than_its_size(tmp_path):
 
 WATCH = dl.shipped()
 AXES = "ax,ay,az,wx,wy,wz"
+UNITS = "g,g,g,rad/s,rad/s,rad/s"
 
 
 def motion(seconds):
@@ -295,8 +317,7 @@ MOTION = dl.quantise(motion(SECONDS), WATCH)
 
 
 def assert_is_the_motion(text, steps=1, **options):
-    recording = open_recording(text, WATCH, **options)
-    signal = recording.signal(WATCH)
+    recording, signal, _ = taken(text, WATCH, **options)
     assert type(signal) is np.ndarray and abs(len(signal) - 400) <= 2
     assert np.abs(signal[5:395].astype(int) - MOTION[5:395]).max() <= steps
     return recording
@@ -335,7 +356,7 @@ def test_the_clock_gives_the_rate(clock, rate):
 def test_a_serial_monitors_stamps_and_edge_impulses_interval_give_the_rate():
     seconds = np.arange(800) / 100
     stamps = [f"{time_of_day(t // 0.033 * 0.033)} -> {t % 1:.0f}" for t in seconds]
-    assert_is_the_motion(log("", stamps, motion(seconds)), 2, columns=range(1, 7))
+    assert_is_the_motion(log("", stamps, motion(seconds)), 2, columns=range(1, 7), units=UNITS)
     sensors = [{"name": f"acc{axis}", "units": "m/s2"} for axis in "XYZ"]
     sensors += [{"name": f"gyr{axis}", "units": "rad/s"} for axis in "XYZ"]
     values = (motion(seconds) * np.repeat([9.80665, 1], 3)).tolist()
@@ -349,7 +370,7 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
     assert_is_the_motion(log(f"time,{AXES}", seconds, motion(seconds)))
     seconds = np.arange(2000) / 250
     hum = np.sin(2 * np.pi * 48 * seconds)[:, None]
-    with pytest.warns(UserWarning, match="250 Hz. Resampled"):
+    with pytest.warns(UserWarning, match="250 Hz.*resampled to 50 Hz"):
         dl.read_recording(text := log(f"time,{AXES}", seconds, motion(seconds) + hum), WATCH)
     assert_is_the_motion(text)
 
@@ -357,23 +378,93 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
 @pytest.mark.parametrize(
     ("name", "clock", "words"),
     [
-        ("time", np.arange(400), "rises by 1 .* ambiguous"),
-        ("timestamp", 655 * np.arange(400), "rises by 655 .* ambiguous"),
-        ("SampleTimeFine", 100 * np.arange(400), "rises by 100 .* ambiguous"),
-        ("ticks", 2 * np.arange(400), "ticks of unknown length"),
-        ("distance", SECONDS / 2, "may be a clock"),
-        ("dt (ms)", [10] * 400, "no clock that rises"),
-        ("time", [f"23-59-{each:06.3f}" for each in SECONDS], "no clock that rises"),
-        ("time", SECONDS[::-1], "backwards"),
-        ("time (s)", np.arange(400), "1 Hz, too far"),
-        ("time", 1_700_000_000 + 10 * np.arange(400), "0.1 Hz, too far"),
-        ("time", SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
-        ("time", [*SECONDS[:-1], ""], "Row 401, column 'time'"),
+        ("time", np.arange(400), "has no unit, and rises by 1 "),
+        ("timestamp", 655 * np.arange(400), "has no unit, and rises by 655 "),
+        ("SampleTimeFine", 100 * np.arange(400), "has no unit, and rises by 100 "),
+        ("ticks", 2 * np.arange(400), "has no unit"),
+        ("distance", SECONDS / 2, "Nothing states its rate"),
+        ("mx (μT)", np.sin(SECONDS), "Nothing states its rate"),
+        ("dt (ms)", [10] * 400, "Nothing states its rate"),
+        ("time (ms)", [10] * 400, "does not rise"),
+        ("time (s)", np.arange(400), "At 1 Hz .* too far off"),
+        ("time (s)", np.arange(400) // 2 / 50, "sensors take turns"),
+        ("logged at 50 Hz or so\nindex", range(400), "Nothing states its rate"),
     ],
 )
-def test_clocks_that_are_refused(name, clock, words):
+def test_a_rate_that_is_not_known_is_asked_for(name, clock, words):
+    text = log(f"{name},{AXES}", clock, motion(SECONDS))
+    assert [*offered(text, WATCH, words)] == ["recording_rate"]
+    assert_is_the_motion(text, 0, recording_rate=50)
+
+
+@pytest.mark.parametrize(
+    ("clock", "words"),
+    [
+        (SECONDS[::-1], "backwards"),
+        (SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
+        ([*SECONDS[:-1], ""], "Row 401 .* no time on the clock 'time'"),
+    ],
+)
+def test_clocks_that_are_refused(clock, words):
     with pytest.raises(dl.Refused, match=words):
-        dl.read_recording(log(f"{name},{AXES}", clock, motion(SECONDS)), WATCH)
+        dl.read_recording(log(f"time,{AXES}", clock, motion(SECONDS)), WATCH)
+
+
+def test_a_rising_speed_is_no_clock_and_a_stated_rate_overrules_one():
+    seconds = np.arange(800) / 100
+    clocks = [f"{t * 0.4},{1000 * t}" for t in seconds]
+    assert_is_the_motion(log(f"speed (m/s),time,{AXES}", clocks, motion(seconds)), 2)
+    wrong = log(f"time (s),{AXES}", 2 * seconds, motion(seconds))
+    assert_is_the_motion(wrong, 2, recording_rate=100)
+
+
+def test_a_radio_that_stalls_and_catches_up_loses_nothing():
+    stamps = SECONDS.copy()
+    stamps[200:215] = stamps[215] - np.arange(15, 0, -1) / 1e4
+    assert_is_the_motion(log(f"time (s),{AXES}", stamps, motion(SECONDS)), 0)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p"])
+def test_missing_days_are_a_gap_and_midnight_is_none(form):
+    hours = np.datetime64("2026-01-30T20") + np.r_[0:100, 220:320]
+    text = log(
+        "date,x,y,z", [f"{hour:{form}}" for hour in hours.tolist()], motion(SECONDS)[:200, :3]
+    )
+    clock = taken(text, MODEL)[0].clock
+    assert clock.starts == [100] and clock.rate == pytest.approx(1 / 3600)
+    midnight = [time_of_day(86396 + t) for t in SECONDS]
+    assert_is_the_motion(log(f"time,{AXES}", midnight, motion(SECONDS)), 0)
+
+
+def test_one_refusal_names_all_that_is_missing_and_its_options_can_be_pasted(tmp_path, capsys):
+    np.savetxt(tmp_path / "r.csv", np.c_[motion(SECONDS), SECONDS % 1 > 0.5], delimiter=",")
+    (tmp_path / "clean.csv").write_bytes(log(f"time,{AXES}", SECONDS, motion(SECONDS)))
+    assert main(["run", "watch_valid", str(tmp_path / "clean.csv"), "--stride", "32"]) == 0
+    clean = capsys.readouterr()
+    assert "units g, g, g, rad/s, rad/s, rad/s; at 50 Hz, by the clock 'time'; 0.0%" in clean.err
+    command = ["run", "watch_valid", str(tmp_path / "r.csv"), "--stride", "32"]
+    assert main(command) == 2
+    options = shlex.split(capsys.readouterr().err.rpartition("give ")[2])
+    assert options == ["--columns", "0,1,2,3,4,5", "--units", UNITS, "--recording-rate", "50"]
+    assert main(command + options) == 0
+    assert capsys.readouterr().out == clean.out
+
+
+def test_units_are_the_models_only_in_its_own_form():
+    assert_is_the_motion(log(f"time,{AXES}", SECONDS, motion(SECONDS)), 0)
+    np.savetxt(bare := io.BytesIO(), motion(SECONDS))
+    assert_is_the_motion(bare.getvalue(), 0)
+    gentle = motion(SECONDS) * np.repeat([1, 57.29578], 3)
+    text = log("time,accX,accY,accZ,gyrX,gyrY,gyrZ", SECONDS, gentle)
+    assert [*offered(text, WATCH, "nothing gives 'accX'")] == ["units"]
+    assert_is_the_motion(text, units="g,g,g,°/s,dps,deg/s")
+    counts = log(f"time,{AXES}", SECONDS, motion(SECONDS) * np.repeat([1000 / 0.061, 1], 3))
+    assert_is_the_motion(counts, units=["0.061 mg"] * 3 + ["rad/s"] * 3)
+
+
+def test_nothing_is_read_into_quantised_bytes():
+    np.save(file := io.BytesIO(), dl.workout())
+    assert np.array_equal(dl.read_recording(file.getvalue(), WATCH, quantised=True), dl.workout())
 
 
 @pytest.mark.parametrize(
@@ -385,42 +476,28 @@ def test_a_title_may_state_the_rate(title):
     bare = b"\n".join(line.partition(b",")[2] or line for line in timed.splitlines())
     assert [assert_is_the_motion(text, 2).clock.rate for text in (timed, bare)] == [100, 100]
     filtered = log(f"low-pass frequency: 20 Hz\nindex,{AXES}", range(400), motion(SECONDS))
-    assert assert_is_the_motion(filtered, 0).clock.rate is None
+    assert offered(filtered, WATCH, "Nothing states its rate") == {"recording_rate": 50}
 
 
-def test_a_guessed_unit_is_said_where_it_means_resampling():
-    seconds = np.arange(800) / 100
-    text = log(f"timestamp,{AXES}", 1000 * seconds, motion(seconds))
-    assert "guesses that its clock counts ms" in repr(open_recording(text, WATCH))
-
-
-def test_without_a_header_gravity_shows_that_the_gyroscope_comes_first():
-    values = np.loadtxt(WORKOUT, delimiter=",", skiprows=1, usecols=range(6))
-    np.savetxt(text := io.BytesIO(), np.roll(values, 3, axis=1), "%.4f", ",")
-    with pytest.raises(dl.Refused, match="gravity is in columns 3, 4, 5") as refusal:
-        dl.read_recording(text.getvalue(), WATCH)
-    signal = dl.read_recording(text.getvalue(), WATCH, refusal.value.settings[0].value)
-    assert np.array_equal(signal, dl.workout())
-
-
-def test_an_acceleration_that_is_called_linear_serves_if_it_holds_gravity():
+def test_an_acceleration_that_is_called_linear_serves_once_that_is_stated():
     rows = WORKOUT.read_bytes().partition(b"\n")[2]
-    header = f"{AXES.replace('a', 'linear_acceleration.')},exercise\n".encode()
-    assert np.array_equal(dl.read_recording(header + rows, WATCH), dl.workout())
+    text = f"{AXES.replace('a', 'linear_acceleration.')},exercise\n".encode() + rows
+    options = offered(text, WATCH, "often lacks gravity")
+    assert np.array_equal(dl.read_recording(text, WATCH, **options), dl.workout())
 
 
 def test_an_array_of_windows_is_named_as_such():
     np.save(windows := io.BytesIO(), np.zeros((20, 128, 6)))
-    with pytest.raises(dl.Refused, match=r"holds \[20, 128, 6\], which look like windows"):
+    with pytest.raises(dl.Refused, match=r"\[samples, channels\], and not windows"):
         dl.read_recording(windows.getvalue(), WATCH)
 
 
 def test_the_rate_of_a_model_that_does_not_say():
     plain = replace(WATCH, metadata=Metadata())
-    text = log(f"time,{AXES}", SECONDS / 2, motion(SECONDS))
-    assert "rate is 100 Hz" in repr(open_recording(text, plain))
+    text = log(f"time (s),{AXES}", SECONDS / 2, motion(SECONDS))
+    assert "at 100 Hz" in taken(text, plain)[2]
     assert np.array_equal(dl.read_recording(text, plain), MOTION)
-    assert len(open_recording(text, plain, sample_rate=50).signal(plain)) == 200
+    assert len(taken(text, plain, sample_rate=50)[1]) == 200
     with pytest.raises(dl.Refused, match="takes 50 Hz, not 100"):
         dl.read_recording(text, WATCH, sample_rate=100)
 
@@ -447,6 +524,18 @@ def test_no_window_spans_a_gap(name, step, jump, tmp_path, capsys):
     assert "at sample 150, 170" in said.err
 
 
+def test_the_c_is_compiled_once_however_many_gaps(monkeypatch):
+    text = log("t (s),x,y,z", SECONDS + np.arange(400) // 20, motion(SECONDS)[:, :3])
+    signal = taken(text, MODEL)[1]
+    plan = dl.make_plan(MODEL, 4)
+    generated = []
+    monkeypatch.setattr(
+        compiled, "generate", lambda *a, **k: generated.append(1) or generate(*a, **k)
+    )
+    assert len(dl.run(plan, signal)) == 20 * 3
+    assert len(generated) == 1
+
+
 def test_a_counter_that_wraps_has_no_gap():
     assert_is_the_motion(log(f"seq,{AXES}", np.arange(400) % 256, motion(SECONDS)), 0)
 
@@ -468,7 +557,10 @@ def test_columns_are_matched_by_name_and_units_converted(acceleration, by, rotat
     names = [form.format(x=axis, X=axis.upper()) for form in forms for axis in "zyx"]
     values = motion(SECONDS)[:, ::-1]
     values = np.hstack([values[:, :3] * times, values, values[:, 3:] * by])
-    assert_is_the_motion(log(",".join(["time", *names]), SECONDS, values))
+    text = log(",".join(["time", *names]), SECONDS, values)
+    is_stated = by != 1 or "(g)" in acceleration
+    is_stated &= rotation != "g{x}"
+    assert_is_the_motion(text, **{} if is_stated else offered(text, WATCH, "nothing gives"))
 
 
 @pytest.mark.parametrize("total", ["gF{}", "total_acc_{}", "accelerationIncludingGravity.{}"])
@@ -476,54 +568,15 @@ def test_a_plain_acceleration_beside_a_total_one_lacks_gravity(total):
     header = ",".join(["time", *map(total.format, "xyz"), AXES])
     values = motion(SECONDS)
     text = log(header, SECONDS, np.c_[values[:, :3], values[:, 3:], values[:, 3:]])
-    assert_is_the_motion(text)
-    linear = replace(WATCH, metadata=Metadata(50, ("linear ax", "linear ay", "linear az", "wx")))
-    sheet = open_recording(text, WATCH).sheet
-    assert recording_of(sheet, 4, linear.metadata).channels == [4, 5, 6, 7]
+    assert_is_the_motion(text, units=UNITS)
+    linear = replace(MODEL, metadata=Metadata(50, ("linear ax", "linear ay", "linear az")))
+    assert taken(text, linear)[0].channels == [4, 5, 6]
 
 
-def test_an_acceleration_must_hold_the_gravity_that_stands_beside_it():
-    header, gravity = f"time,{AXES},gravity_x,gravity_y,gravity_z", np.tile([0, 0.6, 0.8], (400, 1))
-    values = np.c_[motion(SECONDS) / 2, gravity]
-    with pytest.raises(dl.Refused, match="lack the gravity") as why:
-        dl.read_recording(text := log(header, SECONDS, values), WATCH)
-    assert len(dl.read_recording(text, WATCH, why.value.settings[0].value)) == 400
-    values[:, :3] += gravity
-    assert len(dl.read_recording(log(header, SECONDS, values), WATCH)) == 400
-
-
-def test_a_sensor_in_other_units_is_refused_but_a_device_at_rest_is_read():
-    units = ("m/s²",) * 3 + ("deg/s",) * 3
-    gains = tuple(WATCH.input.scale * 127 / np.repeat([20, 200], 3))
-    own = replace(WATCH.input, gains=gains, offsets=(0,) * 6)
-    model = replace(WATCH, input=own, metadata=replace(WATCH.metadata, units=units))
-
-    def read(values, header=AXES):
-        return dl.read_recording(log(f"t,{header}", SECONDS, values), model)
-
-    moving = motion(SECONDS) * np.repeat([9, 4], 3)
-    with pytest.raises(dl.Refused, match="lost in a level or two, in channels 'wx', 'wy', 'wz'"):
-        read(moving)
-    assert read(moving, "ax,ay,az,wx (dps),wy (dps),wz (dps)").shape == (400, 6)
-    resting = np.random.default_rng(0).normal([0, 0, 9.8, 0, 0, 0], 0.2, (400, 6))
-    resting[200:203, 0] = 15  # a knock on the table
-    assert read(resting).shape == (400, 6)
-    shaken = resting + motion(SECONDS) * np.repeat([9, 0], 3)  # without turning
-    assert read(shaken).shape == (400, 6)
-    with pytest.raises(dl.Refused, match=r"Gravity is 1.[3-9]\d*, as in g"):
-        read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([1.5, 50], 3))
-    with pytest.raises(dl.Refused, match=r"Gravity is 0.9\d*, as in g and not m/s²"):
-        read(np.tile([0, 0, 1, 0, 0, 0], (400, 1)) + motion(SECONDS) * np.repeat([0, 50], 3))
-
-
-@pytest.mark.parametrize(
-    "old, new, words", [("a", "FreeAcc_", "lack the gravity"), ("w", "rotation_", "is clearly wx")]
-)
-def test_another_signal_of_a_sensor_is_not_taken_for_it(old, new, words):
-    with pytest.raises(dl.Refused, match=words):
-        dl.read_recording(log(f"t,{AXES.replace(old, new)}", SECONDS, motion(SECONDS)), WATCH)
-    rates = log(f"t,{AXES.replace('w', 'rotationRate.')}", SECONDS, motion(SECONDS))
-    assert np.array_equal(dl.read_recording(rates, WATCH), MOTION)
+@pytest.mark.parametrize(("old", "new"), [("a", "FreeAcc_"), ("w", "rotation_")])
+def test_another_signal_of_a_sensor_is_not_taken_for_it(old, new):
+    text = log(f"t,{AXES.replace(old, new)}", SECONDS, motion(SECONDS))
+    assert_is_the_motion(text, 0, **offered(text, WATCH, "not clearly the model's"))
 
 
 def test_a_row_of_units_counts_and_other_names_or_units_are_refused():
@@ -533,10 +586,10 @@ def test_a_row_of_units_counts_and_other_names_or_units_are_refused():
     assert_is_the_motion(text)
     metric = motion(SECONDS) * np.repeat([9.80665, 1], 3)
     assert_is_the_motion(log(f"t,{AXES}\ns,m/(s^2),m/(s^2),(m/s^2),,,", SECONDS, metric))
-    for old, new, words in [("wz", "gesture", "clearly wz"), ("mg", "dps", "'ax' is in 'dps'")]:
+    for old, new, words in [("wz", "gesture", "lacks a channel"), ("mg", "dps", "gives 'ax'")]:
         with pytest.raises(dl.Refused, match=words):
             dl.read_recording(text.replace(old.encode(), new.encode()), WATCH)
-    with pytest.raises(dl.Refused, match="clip, in channels 'ax', 'ay', 'az':"):
+    with pytest.raises(dl.Refused, match="clip, in channels ax, ay, az:"):
         dl.read_recording(text.replace(b"mg", b""), WATCH)
 
 
@@ -555,19 +608,18 @@ def test_a_raw_audio_model_takes_sound_in_frames(form, subtype):
     assert np.array_equal(
         dl.read_recording(file.getvalue(), model), dl.quantise(tone[:1600].reshape(-1, 8), model)
     )
-    assert open_recording(file.getvalue(), model, sample_rate=1000).values().shape == (100, 8)
+    assert taken(file.getvalue(), model, sample_rate=1000)[1].shape == (100, 8)
     soundfile.write(stereo := io.BytesIO(), np.c_[tone, tone], 16000, format=form)
-    with pytest.raises(dl.Refused, match=r"2 channels .* takes 1: choose them with columns"):
+    with pytest.raises(dl.Refused, match=r"takes 1 channels.*give columns=\[0\]"):
         dl.read_recording(stereo.getvalue(), model)
 
 
-@pytest.mark.parametrize("frame_size", [None, 8])
-def test_a_flat_model_of_features_takes_no_sound(frame_size):
+def test_a_flat_model_of_features_takes_no_sound():
     soundfile.write(file := io.BytesIO(), np.sin(np.arange(1600) / 9), 16000, format="WAV")
     for shape, layer in [((1, 1, 1, 64), b.dense(3)), ((1, 8, 1, 8), b.conv(2, 3))]:
         draft = Draft(0)
         output = layer(draft, draft.recast(draft.tensor((1, 64), (1 / 128, 0)), *shape))
-        model = dl.load(flatfile.write(draft.graph(output)), frame_size=frame_size)
+        model = dl.load(flatfile.write(draft.graph(output)))
         with pytest.raises(dl.Refused, match=r"raw sound.*features"):
             dl.read_recording(file.getvalue(), model)
 
@@ -585,8 +637,8 @@ def test_metadata_is_kept_in_the_file_and_stated_in_the_header():
 
 def test_short_bouts_are_no_bursts():
     clock = SECONDS + np.arange(400) // 45
-    recording = open_recording(log("t,x,y,z", clock, motion(SECONDS)[:, :3]), MODEL)
-    assert [each.rows.start for each in recording.clock.stretches] == list(range(0, 400, 45))
+    recording = taken(log("t (s),x,y,z", clock, motion(SECONDS)[:, :3]), MODEL)[0]
+    assert recording.clock.starts == list(range(45, 400, 45))
     assert recording.clock.rate == pytest.approx(50)
 
 
@@ -603,7 +655,29 @@ def test_two_sensors_whose_axes_have_the_same_names_are_in_order():
     assert np.array_equal(dl.read_recording(log(header, SECONDS, motion(SECONDS)), plain), MOTION)
 
 
-def test_a_unit_that_is_guessed_without_the_models_rate_is_said_to_be():
+def test_a_clock_without_a_unit_has_one_only_by_the_models_rate():
     text = log("time,x,y,z", 1000 * np.arange(400), motion(SECONDS)[:, :3])
-    assert "1000 Hz. That guesses that its clock counts us" in repr(open_recording(text, MODEL))
-    assert repr(open_recording(text, MODEL, sample_rate=1)).endswith("is 1 Hz.")
+    assert "at no known rate, by the clock 'time'" in taken(text, MODEL)[2]
+    assert "at 1 Hz" in taken(text, MODEL, sample_rate=1)[2]
+
+
+def test_accuracy_in_all_and_for_each_class(capsys):
+    assert main(["run", "watch_valid", str(WORKOUT), "--stride", "32", "--labels", "exercise"]) == 0
+    written = capsys.readouterr()
+    rows = np.loadtxt(written.out.splitlines()[1:], int, delimiter=",")
+    labels = dl.read_labels(WORKOUT, WATCH, "exercise")[rows[:, 1] + 64]
+    right = np.array(WATCH.metadata.classes)[rows[:, 2]] == labels
+    assert f"Accuracy: {right.mean():.1%} of {len(rows)} decisions" in written.err
+    for label in set(labels.tolist()):
+        assert f"{label!r}: {right[labels == label].mean():.1%} of" in written.err
+
+
+def test_a_models_escape_codes_do_not_reach_the_terminal(tmp_path, capsys):
+    metadata = Metadata(50, ("\x1b[2Ja", "b", "c"), ("\x1b]0;g", "g", "g"))
+    graph = replace(flatfile.read(MODEL.origin.content), metadata=metadata)
+    (tmp_path / "m.tflite").write_bytes(flatfile.write(graph))
+    (tmp_path / "r.csv").write_text(CLEAN)
+    np.save(tmp_path / "r.npy", VALUES)
+    for name, status in ("r.csv", 2), ("r.npy", 0):
+        assert main(["run", str(tmp_path / "m.tflite"), str(tmp_path / name)]) == status
+        assert "]0;g" in (written := capsys.readouterr().err) and "\x1b" not in written

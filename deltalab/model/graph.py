@@ -93,6 +93,11 @@ class Model:
         return self.layers[0].features
 
     @property
+    def input_range(self) -> np.ndarray:
+        """The least and the most that each channel can hold, as real [channels, 2]."""
+        return np.sort(self.input.real(np.tile([[-128], [127]], self.frame_size)).T)
+
+    @property
     def output_size(self) -> int:
         return self.layers[-1].columns * self.layers[-1].features
 

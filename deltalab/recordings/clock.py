@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.recordings import names
 from deltalab.recordings.columns import is_row_number, is_time
 from deltalab.recordings.dates import DATE, seconds_of
+from deltalab.recordings.names import seconds_in
 from deltalab.recordings.sheet import STAMPS, Sheet
 
 SAME_RATE = 0.01  # rates this close count as one: a sensor's own oscillator is no better
@@ -22,13 +22,13 @@ _TITLE_RATE = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass
 class Clock:
     source: str = "with no clock"
     rate: float | None = None  # Hz
     starts: Sequence[int] = ()  # the rows that follow a gap
     moments: np.ndarray | None = None  # of each row, in periods, unless they are evenly spaced
-    period: float | None = None  # in the column's own unit, which may be unknown
+    period: float = 0  # of a clock whose unit is not known
     doubt: str = ""  # why its rate cannot be trusted
 
 
@@ -37,12 +37,12 @@ def read_clock(sheet: Sheet, spare: list[int], wanted: float | None, window: int
     rates = {float(rate.replace(",", ".")) for rate in re.findall(_TITLE_RATE, sheet.title)}
     written = rates.pop() if len(rates) == 1 else sheet.rate
     times, unit, name = _readings(sheet, spare)
-    if np.isnan(times).any():
-        line = sheet.lines[np.isnan(times).argmax()]
+    if (untimed := np.isnan(times)).any():
+        line = sheet.lines[untimed.argmax()]
         raise Refused(
             f"Row {line} of the recording has no time on the clock {name}: mend or remove it."
         )
-    clock = _clock(times, unit, name, wanted, window) if len(times) > 1 else Clock()
+    clock = _clock(times.astype(float), unit, name, wanted, window) if len(times) > 1 else Clock()
     if written and (clock.doubt or not unit):
         in_hz = sheet.rate or re.search("(?i)(?<!k)hz", sheet.title)
         doubt = "" if in_hz else "The rate in its title is not said to be in Hz"
@@ -55,7 +55,7 @@ def _readings(sheet: Sheet, spare: list[int]) -> tuple[np.ndarray, float | None,
     numeric = [column for column in spare if column not in sheet.worded]
     counts = [column for column in numeric if is_row_number(sheet, column)]
     units = {
-        column: names.seconds_in(sheet.unit(column), sheet.names[column])
+        column: seconds_in(sheet.unit(column), sheet.names[column])
         for column in numeric
         if is_time(sheet, column) and (column not in counts or sheet.names[column])
     }
@@ -71,7 +71,7 @@ def _readings(sheet: Sheet, spare: list[int]) -> tuple[np.ndarray, float | None,
             return seconds, 1, "of the monitor" if dated == [STAMPS] else sheet.listed(dated)
     if units:
         column = max(units, key=lambda column: bool(units[column]))
-        return sheet.values[:, column].astype(float), units[column], sheet.listed([column])
+        return sheet.values[:, column], units[column], sheet.listed([column])
     rows = sheet.values[:, counts[:1]].ravel().astype(float)
     period = 256 if rows.max(initial=0) == 255 else 65536  # a counter starts again without a gap
     return np.unwrap(rows, period=period), 0, sheet.listed(counts[:1])
@@ -81,9 +81,9 @@ def _clock(
     times: np.ndarray, unit: float | None, name: str, wanted: float | None, window: int
 ) -> Clock:
     steps = np.diff(times)
-    if np.mean(steps < 0) > 0.9:
-        raise Refused(f"The recording's clock {name} runs backwards: sort the rows by time.")
     period = np.median(steps)
+    if period < 0:
+        raise Refused(f"The recording's clock {name} runs backwards: sort the rows by time.")
     long = np.abs(steps) > GAP * period
     longest_run = np.diff(np.flatnonzero([True, *long, True])).max()
     is_steady = longest_run >= min(window, len(times)) and np.all(long | (steps > period / 3))
@@ -108,11 +108,10 @@ def _clock(
     is_uneven = is_steady and np.ptp(moments - np.arange(len(times))) > 0.5
     rate = float(1 / (period * unit)) if unit else None
     if rate and wanted and not is_steady and abs(rate / wanted - 1) > SAME_RATE:
-        doubt = f"The stamps of its clock {name} repeat or come in bursts, as also when sensors take turns"
+        doubt = f"The stamps of its clock {name} repeat or come in bursts, or sensors take turns"
     starts = (np.flatnonzero(gaps) + 1).tolist()
-    return Clock(
-        f"by the clock {name}", rate, starts, moments if is_uneven else None, period, doubt
-    )
+    pace = period if unit is None else 0
+    return Clock(f"by the clock {name}", rate, starts, moments if is_uneven else None, pace, doubt)
 
 
 def _gaps(times: np.ndarray, period: float, bridged: float) -> np.ndarray:

@@ -5,14 +5,13 @@ import re
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.recordings import names
-from deltalab.recordings.names import AXES, words_of
+from deltalab.recordings.names import names_time, signals_of, split_words, words_of
 from deltalab.recordings.sheet import Sheet
 
 Question = tuple[str | Setting, ...]  # why a fact is missing, and last the option that states it
 _COUNT = r"(?i)index|idx|sample|seq|count|packet|frame|row|unnamed|^(#|i|n|no\.?|nr|id)$"
 _LABEL = r"((label|class|activity|gesture|exercise|target|category|subject|user|participant|id)s?)+"
-_OTHER_SIGNALS = AXES | {"linear", "gravity"}  # a name with one of these more is another signal
+_OTHER_SIGNALS = {*"xyz", "linear", "gravity"}  # with one of these more, it is another signal
 
 
 class OtherChannels(Refused):
@@ -45,29 +44,29 @@ def _find(sheet: Sheet, text: str) -> int:
 
 
 def is_label(sheet: Sheet, column: int) -> bool:
-    words = "".join(names.split_words(sheet.names[column]))
+    words = "".join(split_words(sheet.names[column]))
     return column in sheet.worded or bool(re.fullmatch(_LABEL, words))
 
 
 def is_row_number(sheet: Sheet, column: int) -> bool:
     """It is named so, or is the first and has no name; and it does count the rows."""
     may_be = re.search(_COUNT, sheet.names[column]) or not (column or sheet.names[0])
-    return bool(may_be and np.mean(np.diff(sheet.values[:, column]) == 1) > 0.5)
+    return bool(may_be and np.median(np.diff(sheet.values[:, column])) == 1)
 
 
 def is_time(sheet: Sheet, column: int) -> bool:
     """It is named so; or it is the first, has no name, and only rises."""
     if column or sheet.names[0]:
-        return names.names_time(sheet.names[column])
-    steps = np.diff(sheet.values[:, 0].astype(float))
-    return np.any(steps > 0) > np.any(steps < 0)
+        return names_time(sheet.names[column])
+    first = sheet.values[:, 0]
+    return first[0] < first[-1] and np.array_equal(first, np.sort(first))
 
 
 def choose_channels(
     sheet: Sheet, count: int, wanted: tuple[str, ...], offered: list[int]
 ) -> tuple[list[int], Question | None]:
     """Those of the `offered` columns that a model takes, or would take once that is confirmed."""
-    signals = names.signals_of(sheet.names)
+    signals = signals_of(sheet.names)
     wanted = wanted if sheet.has_names else ()
     matches = (_matches(name, signals, offered) for name in wanted)
     chosen = [columns[0] for columns in matches if len(columns) == 1]

@@ -23,13 +23,15 @@ def open_sheet(source: Source) -> Sheet:
         file.seek(0)
         try:
             if start.startswith(b"RIFF"):
-                return _wav_sheet(name, file)
+                import soundfile  # loads a library that nothing else needs
+
+                sound, rate = soundfile.read(file, dtype="float32", always_2d=True)
+                return Sheet(name, sound, [""] * sound.shape[1], rate=rate, is_sound=True)
             if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
                 return _json_sheet(name, json.load(file)["payload"])
             if start.startswith(b"\x93NUMPY"):
-                return _npy_sheet(
-                    name, np.load(file) if isinstance(source, bytes) else np.load(source, "r")
-                )
+                array = np.load(file) if isinstance(source, bytes) else np.load(source, "r")
+                return _npy_sheet(name, np.asarray(array))
         except (ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, SyntaxError):
             pass  # each library fails in its own way
         else:
@@ -48,13 +50,6 @@ def _npy_sheet(name: str, array: np.ndarray) -> Sheet:
     if array.dtype.kind not in "iuf" or not 0 < array[0].size <= limits.WINDOW:
         raise ValueError
     return Sheet(name, array.reshape(len(array), -1), [""] * array[0].size)
-
-
-def _wav_sheet(name: str, file: io.IOBase) -> Sheet:
-    import soundfile  # loads a library that nothing else needs
-
-    samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    return Sheet(name, samples, [""] * samples.shape[1], rate=rate, is_sound=True)
 
 
 def _json_sheet(name: str, payload: dict) -> Sheet:

@@ -13,8 +13,7 @@ from deltalab.recordings.columns import OtherChannels, Question
 from deltalab.recordings.recording import Recording
 from deltalab.recordings.sheet import Sheet
 
-Columns = Sequence[str | int] | None
-Units = Sequence[str] | None
+Names = Sequence[str | int] | None
 RESAMPLED = 1 / 8, 1000  # times the model's rate: below, little of the signal is left
 _SPEAKS_OF_RATE = r"(?i)hz|(?<![a-z])(rate|freq|sampling|interval|period|(fs|sf|odr|sps)\b)"
 
@@ -23,11 +22,11 @@ _SPEAKS_OF_RATE = r"(?i)hz|(?<![a-z])(rate|freq|sampling|interval|period|(fs|sf|
 class Stated:
     """What the user says of a recording. Each field is an option. A list may be one text."""
 
-    columns: Columns = None  # in the model's order: names, or positions counting from 0
+    columns: Names = None  # in the model's order: names, or positions counting from 0
     quantised: bool = False  # the values are the model's bytes already
     sample_rate: float | None = None  # the model's, if it does not say
     allow_clipping: bool = False
-    units: Units = None  # of each channel in the file, or one for all
+    units: Names = None  # of each channel in the file, or one for all
     recording_rate: float | None = None  # the rows are evenly spaced, whatever a clock says
     labels: str | int | None = None  # the column of classes
 
@@ -64,7 +63,7 @@ def recording_of(
     is_bare = stated.quantised or sheet.is_sound or not (spare or sheet.has_names)
     own_form = [
         is_bare or signals[column].casefold() == name.casefold()
-        for column, name in zip(channels, metadata.channels or ["?"] * count, strict=False)
+        for column, name in zip(channels, metadata.channels or ["?"] * count)  # noqa: B905
     ]
     units, factors, about_units = _units(sheet, channels, own_form, metadata, stated)
     rate = metadata.sample_rate and metadata.sample_rate * frame_size / count
@@ -73,7 +72,7 @@ def recording_of(
         clock = read_clock(sheet, spare, rate, window)
     else:
         check_number("recording's rate", stated.recording_rate)
-    about_rate = _about_rate(sheet, spare, all(own_form), clock, rate) if rate else None
+    about_rate = rate and _about_rate(sheet, spare, all(own_form), clock, rate)
 
     if questions := [*filter(None, [about_columns, about_units, about_rate])]:
         raise (OtherChannels if about_columns else Refused)(
@@ -120,9 +119,8 @@ def _about_rate(
     sheet: Sheet, spare: list[int], own_form: bool, clock: Clock, wanted: float
 ) -> Question | None:
     def is_timeless(column: int) -> bool:
-        if columns.is_time(sheet, column) and sheet.names[column]:
-            return False
-        return columns.is_label(sheet, column) or columns.is_row_number(sheet, column)
+        is_plain = columns.is_label(sheet, column) or columns.is_row_number(sheet, column)
+        return is_plain and not names.names_time(sheet.names[column])
 
     why = clock.doubt
     rate = clock.rate or wanted

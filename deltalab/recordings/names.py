@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
 
 SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "days": 86400}
 # Each quantity's units, with their sizes.
@@ -12,13 +11,14 @@ _QUANTITIES: list[dict[str, float]] = [
     {"rad/s": 1, "deg/s": math.pi / 180, "mdps": math.pi / 180e3},
     {"v": 1, "mv": 1e-3, "uv": 1e-6},
 ]
+# Excel's plain CSV writes °, ² and µ as single bytes, which are read as U+FFFD.
 _SPELLINGS = {
-    "m/s2": r"m/?s(ec)?(-?2|/s)|mps2",
+    "m/s2": r"m/?s(ec)?(-?2|/s|\ufffd)|mps2",
     "rad/s": r"rad(ian)?s?(/s|s-1|/sec)|radps|rads",
-    "deg/s": r"(°|º|deg(ree)?s?)(/s(ec)?|s-1)|dps",
+    "deg/s": r"(°|º|\ufffd|deg(ree)?s?)(/s(ec)?|s-1)|dps",
     "s": r"sec(ond)?s?",
     "ms": r"msec|milli(second)?s",
-    "us": r"usec|micro(second)?s",
+    "us": r"usec|\ufffds|micro(second)?s",
     "ns": r"nsec|nano(second)?s",
     "min": r"min(ute)?s",
     "h": r"hours",
@@ -32,7 +32,6 @@ _SYNONYMS = {
 }
 _G_FORCE = r"(?i)^g[-_ ]?f(orce)?(?=[-_ .]?[xyz]$)"  # acceleration with gravity, in g
 _TIME = r"ts?|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|utc|unix|date|zeit.*"
-AXES = {"x", "y", "z"}
 
 
 def _standard(word: str, forms: dict[str, str]) -> str:
@@ -60,17 +59,17 @@ def split_unit(name: str) -> tuple[str, str]:
 
 def factor_between(unit: str, wanted: str) -> float | None:
     """What turns values in one unit, such as mg or 0.061 mg, into the other. None if unlike."""
-    times, unit = _multiple(unit)
-    wanted_times, wanted = _multiple(wanted)
-    for sizes in [{unit: 1.0}, *_QUANTITIES]:
-        if unit in sizes and wanted in sizes:
-            return times * sizes[unit] / (wanted_times * sizes[wanted])
-    return None
+    quantity, size = _measure(unit)
+    wanted_quantity, wanted_size = _measure(wanted)
+    return size / wanted_size if quantity == wanted_quantity else None
 
 
-def _multiple(unit: str) -> tuple[float, str]:
-    number, name = re.findall(r"(?s)(\d*\.?\d+|)(.*)", unit)[0]
-    return float(number or 1) or 1, plain_unit(name)
+def _measure(unit: str) -> tuple[dict[str, float], float]:
+    """A unit's quantity, and its size."""
+    times, name = re.findall(r"(?s)(\d*\.?\d+|)(.*)", unit)[0]
+    name = plain_unit(name)
+    quantity = next((sizes for sizes in _QUANTITIES if name in sizes), {name: 1.0})
+    return quantity, quantity[name] * (float(times or 1) or 1)
 
 
 def split_words(name: str) -> list[str]:
@@ -89,7 +88,7 @@ def words_of(name: str) -> set[str]:
     return words
 
 
-def signals_of(names: Sequence[str]) -> list[str]:
+def signals_of(names: list[str]) -> list[str]:
     """The names without their units. Beside a total acceleration, a plain one lacks gravity."""
     totals = [words - {"total"} for words in map(words_of, names) if {"total", "acc"} <= words]
     return [("linear " if words_of(name) in totals else "") + split_unit(name)[0] for name in names]

@@ -22,31 +22,31 @@ def to_bytes(values: np.ndarray, model: Model, allow_clipping: bool) -> tuple[np
     """The signal, with any gaps that the values have, and the share of them that clipped."""
 
     def levels(real: np.ndarray) -> np.ndarray:
-        single = np.clip(real, -1e20, 1e20, dtype=float).astype(np.float32)
+        single = np.clip(np.asarray(real), -1e20, 1e20, dtype=float).astype(np.float32)
         return rounded(model.input.steps(single)) + model.input.zero_point
 
-    signal = np.empty_like(values, np.int8, "C", subok=not isinstance(values, np.memmap))
+    signal = np.empty_like(values, np.int8, "C")
     model.check_signal(signal)
     clipped = np.zeros(model.frame_size)
     step = BLOCK // model.frame_size + 1
     for start in range(0, len(values), step):
-        exact = levels(np.asarray(values[start : start + step]))
-        signal[start : start + step] = exact.clip(-128, 127)
-        clipped += np.sum((exact < -128) | (exact > 127), axis=0) / len(values)
-    reach = np.abs([signal.min(axis=0), signal.max(axis=0)] - levels(0 * clipped))
+        exact = levels(values[start : start + step])
+        signal[start : start + step] = held = exact.clip(-128, 127)
+        clipped += np.sum(exact != held, axis=0) / len(values)
+    reach = np.abs([signal.min(0), signal.max(0)] - levels(0 * clipped))
     names = model.metadata.channels
     fault = ""
     # Named channels are sensors, of which one alone may be in other units.
     if (clipped.max() if names else clipped.mean()) > MUCH_CLIPPING:
         often = np.flatnonzero(clipped > MUCH_CLIPPING)
-        which = listed([names[place] if names else str(place) for place in often])
+        which = listed([names[place] if names else place for place in often])
         fault = f"{clipped[often].mean():.0%} of the values clip, in channels {which}"
     elif reach.max() <= 1 and np.any(values != values[0]):
         fault = "The signal is so small that it is lost in a level or two"
     if fault and not allow_clipping:
-        ends = model.input.real(np.c_[[-128, 127]]).T[clipped.argmax() if model.input.gains else 0]
+        least, most = map(shown, model.input_range[clipped.argmax()])
         raise Refused(
-            f"{fault}: the model takes {shown(min(ends))} to {shown(max(ends))}. The likely cause "
+            f"{fault}: the model takes {least} to {most}. The likely cause "
             "is the units, or the order of the columns. A model that has units converts those in ",
             Setting("units"),
             ". To take it all the same, give ",

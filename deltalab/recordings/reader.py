@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from deltalab.model.ends import SOUND, Quantisation
 from deltalab.model.graph import Model
 from deltalab.model.window import stretches_of
 from deltalab.recordings.files import open_sheet
-from deltalab.recordings.meaning import Columns, Stated, Units, recording_of
+from deltalab.recordings.meaning import Names, Stated, recording_of
 from deltalab.recordings.quantising import to_bytes
 from deltalab.recordings.recording import Recording
 
@@ -29,8 +30,7 @@ def take(source: Source, model: Model, stated: Stated) -> tuple[Recording, np.nd
         values = values * 2**15
     if stated.quantised:
         model = replace(model, input=Quantisation(1, 0))
-        written = sheet.numbers(recording.channels)
-        if np.any(written != np.clip(written.round(), -128.0, 127.0)):
+        if not np.isin(sheet.numbers(recording.channels), range(-128, 128)).all():
             raise Refused(
                 "Quantised values are whole numbers from -128 to 127: leave out ",
                 Setting("quantised", True),
@@ -44,11 +44,11 @@ def take(source: Source, model: Model, stated: Stated) -> tuple[Recording, np.nd
 def read_recording(
     path: Source,
     model: Model,
-    columns: Columns = None,
+    columns: Names = None,
     quantised: bool = False,
     sample_rate: float | None = None,
     allow_clipping: bool = False,
-    units: Units = None,
+    units: Names = None,
     recording_rate: float | None = None,
 ) -> np.ndarray:
     """A recording as int8 [samples, channels], in the model's order, units and rate.
@@ -62,15 +62,7 @@ def read_recording(
     return signal
 
 
-def read_labels(
-    path: Source,
-    model: Model,
-    column: str | int,
-    columns: Columns = None,
-    sample_rate: float | None = None,
-    units: Units = None,
-    recording_rate: float | None = None,
-) -> np.ndarray:
-    """The text in `column` for each sample that read_recording gives."""
-    stated = Stated(columns, False, sample_rate, True, units, recording_rate, column)
+def read_labels(path: Source, model: Model, column: str | int, **options: Any) -> np.ndarray:
+    """The text in `column` for each sample that read_recording gives with the same options."""
+    stated = Stated(**options | {"allow_clipping": True}, labels=column)
     return np.asarray(take(path, model, stated)[0].labels())

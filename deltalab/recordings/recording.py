@@ -14,7 +14,7 @@ from deltalab.typed import listed
 REACH = 10  # new samples on either side of the filter: about 60 dB, with its window
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass
 class Recording:
     sheet: Sheet
     channels: list[int]
@@ -40,7 +40,7 @@ class Recording:
         if self._ratio:
             yield f"resampled to {self.rate:g} Hz"
         if self.clock.starts:
-            yield f"started again after a gap at sample {listed([*map(str, self.clock.starts)])}"
+            yield f"started again after a gap at sample {listed(self.clock.starts)}"
 
     @property
     def _ratio(self) -> float:
@@ -54,7 +54,7 @@ class Recording:
             moments = rows if self.clock.moments is None else self.clock.moments[rows]
             count = int((np.ptp(moments) + 0.5) / self._ratio + SAME_RATE) + 1
             yield np.interp(
-                moments[0] + np.arange(count * over) * self._ratio / over, moments, rows
+                np.arange(count * over) * self._ratio / over, moments - moments[0], rows
             )
 
     def values(self) -> np.ndarray:

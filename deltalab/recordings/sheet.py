@@ -12,11 +12,11 @@ from deltalab.typed import listed
 STAMPS = -1  # the column of a serial monitor's times, which stand before the rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass
 class Sheet:
     name: str  # of the file
     values: np.ndarray  # [rows, columns], with NaN for what is no number
-    names: Sequence[str]  # empty where a column has none
+    names: list[str]  # empty where a column has none
     units: Sequence[str] = ()  # where they stand apart from the names
     rate: float | None = None  # Hz, where the format holds one
     is_sound: bool = False

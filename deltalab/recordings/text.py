@@ -1,6 +1,5 @@
 """Tables of numbers in text files, as people, spreadsheets and serial monitors save them."""
 
-import codecs
 import csv
 import re
 from array import array
@@ -16,7 +15,7 @@ from deltalab.recordings.sheet import STAMPS, Sheet
 from deltalab.typed import number_in
 
 HEAD_ROWS = 500  # decide the layout: more than any title takes
-Rows = dict[int, list[str]]  # cells, by the line that they start on
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 # A serial monitor's time stamp, or the sign with which NumPy makes its header a comment.
 # That sign stays before a number, so that a row which was commented out is no sample.
 _LEAD = re.compile(
@@ -26,8 +25,6 @@ _NUMBER = r"[-+]?(\d+(\.|[{0}]\d+)?|[{0}]\d+)([eE][-+]?\d+)?"  # with that decim
 _KEY = re.compile(r"(?:[^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
 _SUMMARY = re.compile("(?i)totals?|sum|mean|average")
 _MISSING = re.compile("(?i)nan|#?n/?a|null|none|-?inf")
-# Excel's plain CSV writes the signs in °/s, m/s² and µs as single bytes.
-codecs.register_error("latin", lambda error: (chr(error.object[error.start]), error.start + 1))  # type: ignore
 
 
 def text_sheet(name: str, content: bytes) -> Sheet:
@@ -41,9 +38,9 @@ def text_sheet(name: str, content: bytes) -> Sheet:
     decimal, separator = _dialect(head)
     is_number = re.compile(_NUMBER.format(decimal)).fullmatch
     raw = dict(islice(_rows(_lines(written), separator), HEAD_ROWS))
-    keys = mode([*(tuple(map(_key, cells)) for cells in reversed(raw.values())), ()])
+    keys = mode([*map(_keys, reversed(raw.values())), ()])
     rows = {line: _without(keys, cells) for line, cells in raw.items()}
-    counts = [sum(map(bool, map(is_number, cells))) for cells in zip(*rows.values(), strict=True)]
+    counts = [sum(map(bool, map(is_number, cells))) for cells in zip(*rows.values())]  # noqa: B905
     most = max(counts, default=0)
     if not most:
         raise Refused(f"{name!r} holds no rows of numbers: give one row for each sample.")
@@ -61,7 +58,7 @@ def text_sheet(name: str, content: bytes) -> Sheet:
         below = next((cells for line, cells in rows.items() if header < line < first), [])
         units = [re.sub(r"^[(\[](.*)[)\]]$|^-+$", r"\1", unit) for unit in below]
 
-    def body() -> Iterator[tuple[int, list[str]]]:
+    def body() -> Iterator[Row]:
         return _samples(_rows(_lines(written[first - 1 :]), separator, first), keys)
 
     def cells_of(column: int) -> list[str]:
@@ -69,7 +66,7 @@ def text_sheet(name: str, content: bytes) -> Sheet:
             return [cells[column] for _, cells in body()]
         return [_stamp(written[line - 1]) for line in lines]
 
-    lines = array("q")
+    lines = []
     values = array("d")
     marks = str.maketrans(".,", "?.")
     for line, cells in body():
@@ -79,7 +76,7 @@ def text_sheet(name: str, content: bytes) -> Sheet:
         values.extend(map(number_in, cells))
     if ":" in _stamp(written[first - 1]):
         worded.append(STAMPS)
-    table = np.frombuffer(values).reshape(len(lines), -1)
+    table = np.reshape(values, (len(lines), -1))
     title = "\n".join(head[: (header or first) - 1])
     return Sheet(name, table, names, units, title=title, lines=lines, worded=worded, cells=cells_of)
 
@@ -87,17 +84,17 @@ def text_sheet(name: str, content: bytes) -> Sheet:
 def _lines(written: list[bytes]) -> Iterator[str]:
     """Each line without what a logger puts before its values."""
     for start in range(0, len(written), HEAD_ROWS):  # much faster than one by one
-        text = b"\n".join(written[start : start + HEAD_ROWS]).decode("utf-8-sig", "latin")
+        text = b"\n".join(written[start : start + HEAD_ROWS]).decode("utf-8-sig", "replace")
         text = _LEAD.sub("", text.replace("−", "-"))
         yield from re.sub(r"(?<! ) *([:=])[ \t]*", r"\1", text).split("\n")
 
 
 def _stamp(line: bytes) -> str:
-    lead = _LEAD.match(line.decode("utf-8-sig", "latin"))
+    lead = _LEAD.match(line.decode("utf-8-sig", "replace"))
     return lead[0].strip("[]-> ") if lead else ""
 
 
-def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Row]:
     """The rows that are not empty. A quoted cell may run over several lines."""
     if separator == " ":
         lines = (" ".join(line.split()) for line in lines)
@@ -118,9 +115,7 @@ def _rows(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[tupl
         raise Refused(f"Row {start} of the recording has an unclosed quote: mend it.") from None
 
 
-def _samples(
-    rows: Iterable[tuple[int, list[str]]], keys: tuple[str, ...]
-) -> Iterator[tuple[int, list[str]]]:
+def _samples(rows: Iterable[Row], keys: tuple[str, ...]) -> Iterator[Row]:
     before = cells = list[str]()
     for line, raw in rows:
         if any(raw[len(keys) :]):
@@ -131,8 +126,8 @@ def _samples(
         raise Refused(f"Row {line} of the recording sums up the others: remove it.")
 
 
-def _key(cell: str) -> str:
-    return _KEY.match(cell)[0]  # type: ignore[index]
+def _keys(cells: list[str]) -> tuple[str, ...]:
+    return tuple(_KEY.findall(cell)[0] for cell in cells)
 
 
 def _without(keys: tuple[str, ...], cells: list[str]) -> list[str]:
@@ -155,7 +150,9 @@ def _dialect(head: list[str]) -> tuple[str, str]:
     return max(product(".,", ",;\t| "), key=fit)  # a space stands for any run of blanks
 
 
-def _header_and_start(rows: Rows, worded: list[int], is_number: Callable) -> tuple[int, int]:
+def _header_and_start(
+    rows: dict[int, list[str]], worded: list[int], is_number: Callable
+) -> tuple[int, int]:
     """The lines of the header, or 0, and of the first sample. Above the header is a title."""
     numeric = {line: np.delete(cells, worded).tolist() for line, cells in rows.items()}
     share = {  # of the cells that are values
