@@ -150,8 +150,9 @@ def test_a_closed_pipe_is_no_error():
 
 
 def test_run_says_which_columns_it_took(capsys):
-    assert main(["run", "watch_valid", str(WORKOUT), "--columns", "5,4,3,2,1,ax"]) == 0
-    assert "took columns 'wz', 'wy', 'wx', 'az', 'ay', 'ax', in" in capsys.readouterr().err
+    options = ["--columns", "2,1,ax,3,4,5", "--units", "g,g,g,,,", "--recording-rate", "50"]
+    assert main(["run", "watch_valid", str(WORKOUT), *options]) == 0
+    assert "took columns 'az', 'ay', 'ax', 'wx', 'wy', 'wz';" in capsys.readouterr().err
 
 
 def test_run_writes_a_long_result_in_blocks(tmp_path, capsys):

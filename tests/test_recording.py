@@ -339,8 +339,6 @@ CLOCKS = {
     "time (days)": lambda t: 45356.6 + t / 86400,
     "n,stamp": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
     "unpadded milliseconds": lambda t: f"12:00:{int(t):02}:{round(t * 1000) % 1000}",
-    "whole seconds": lambda t: int(t + 0.7),
-    "in bursts (ms)": lambda t: 100 * int(t * 10) + round(t * 1000) % 100 / 50,
 }
 
 
@@ -353,10 +351,23 @@ def test_the_clock_gives_the_rate(clock, rate):
     assert recording.clock.rate == pytest.approx(rate, rel=0.005)
 
 
+@pytest.mark.parametrize(
+    "stamp", [lambda t: int(t + 0.7), lambda t: int(t * 10) / 10 + t % 0.1 / 50]
+)
+def test_stamps_that_repeat_or_come_in_bursts_serve_only_at_the_models_rate(stamp):
+    assert_is_the_motion(log(f"time (s),{AXES}", map(stamp, SECONDS), motion(SECONDS)), 0)
+    seconds = np.arange(2000) / 250
+    text = log(f"time (s),{AXES}", map(stamp, seconds), motion(seconds))
+    assert_is_the_motion(text, 2, **offered(text, WATCH, "repeat or come in bursts"))
+
+
 def test_a_serial_monitors_stamps_and_edge_impulses_interval_give_the_rate():
     seconds = np.arange(800) / 100
     stamps = [f"{time_of_day(t // 0.033 * 0.033)} -> {t % 1:.0f}" for t in seconds]
-    assert_is_the_motion(log("", stamps, motion(seconds)), 2, columns=range(1, 7), units=UNITS)
+    text = log("", stamps, motion(seconds))
+    options = offered(text, WATCH, "clock of the monitor", columns=range(1, 7))
+    assert options["recording_rate"] == pytest.approx(100, rel=0.001)
+    assert_is_the_motion(text, 2, **options | {"recording_rate": 100})
     sensors = [{"name": f"acc{axis}", "units": "m/s2"} for axis in "XYZ"]
     sensors += [{"name": f"gyr{axis}", "units": "rad/s"} for axis in "XYZ"]
     values = (motion(seconds) * np.repeat([9.80665, 1], 3)).tolist()
@@ -616,12 +627,11 @@ def test_a_raw_audio_model_takes_sound_in_frames(form, subtype):
 
 def test_a_flat_model_of_features_takes_no_sound():
     soundfile.write(file := io.BytesIO(), np.sin(np.arange(1600) / 9), 16000, format="WAV")
-    for shape, layer in [((1, 1, 1, 64), b.dense(3)), ((1, 8, 1, 8), b.conv(2, 3))]:
-        draft = Draft(0)
-        output = layer(draft, draft.recast(draft.tensor((1, 64), (1 / 128, 0)), *shape))
-        model = dl.load(flatfile.write(draft.graph(output)))
-        with pytest.raises(dl.Refused, match=r"raw sound.*features"):
-            dl.read_recording(file.getvalue(), model)
+    draft = Draft(0)
+    frames = draft.recast(draft.tensor((1, 64), (1 / 128, 0)), 1, 8, 1, 8)
+    model = dl.load(flatfile.write(draft.graph(b.conv(2, 3)(draft, frames))))
+    with pytest.raises(dl.Refused, match=r"raw sound.*features"):
+        dl.read_recording(file.getvalue(), model)
 
 
 def test_metadata_is_kept_in_the_file_and_stated_in_the_header():

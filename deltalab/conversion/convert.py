@@ -17,7 +17,7 @@ from deltalab.lower.layout import is_image, time_in
 from deltalab.model.graph import Model
 from deltalab.recordings.columns import OtherChannels
 from deltalab.recordings.files import open_sheet
-from deltalab.recordings.meaning import Columns, Stated, Units
+from deltalab.recordings.meaning import Names, Stated
 from deltalab.recordings.quantising import quantise
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
 from deltalab.rewrite.labels import Classes, class_names
@@ -58,7 +58,7 @@ class Conversion:
 def convert(
     source: Source,
     recordings: Source | Iterable[Source],
-    columns: Columns = None,
+    columns: Names = None,
     time_axis: int | None = None,
     frame_size: int | None = None,
     name: str | None = None,
@@ -68,7 +68,7 @@ def convert(
     classes: Classes = None,
     accept_loss: bool = False,
     allow_clipping: bool = False,
-    units: Units = None,
+    units: Names = None,
     recording_rate: float | None = None,
 ) -> Conversion:
     """Quantise a model, with the ranges that it meets on the recordings.

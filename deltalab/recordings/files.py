@@ -57,4 +57,4 @@ def _json_sheet(name: str, payload: dict) -> Sheet:
     units = [str(sensor.get("units", "")).replace("N/A", "") for sensor in payload["sensors"]]
     values = np.array(payload["values"], float).reshape(len(payload["values"]), len(names))
     interval = payload.get("interval_ms")
-    return Sheet(name, values, names, units, 1000 / float(interval) if interval else None)
+    return Sheet(name, values, names, units, interval and 1000 / interval)

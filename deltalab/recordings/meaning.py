@@ -70,8 +70,8 @@ def recording_of(
     clock = Clock("as stated", stated.recording_rate)
     if stated.recording_rate is None:
         clock = read_clock(sheet, spare, rate, window)
-    else:
-        check_number("recording's rate", stated.recording_rate)
+    if clock.rate is not None:
+        check_number("recording's rate", clock.rate)
     about_rate = rate and _about_rate(sheet, spare, all(own_form), clock, rate)
 
     if questions := [*filter(None, [about_columns, about_units, about_rate])]:
