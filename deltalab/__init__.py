@@ -1,42 +1,14 @@
 """Bit-exact delta inference of int8 models on Cortex-M."""
 
-import functools
-import inspect
+# ruff: noqa: F405
 import os
-import sys
-from collections.abc import Callable, Iterable
-from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import TYPE_CHECKING, Any
 
 # Idle BLAS threads would spin on the cores that the emulator and the compiler need.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
-from deltalab import builder
-from deltalab.answer.accuracy import accuracy
-from deltalab.answer.export import export
-from deltalab.answer.report import report
-from deltalab.answer.unpad import compare, unpad
-from deltalab.conversion.convert import convert
-from deltalab.cores.devices import Device, devices
-from deltalab.engines.compiled import run
-from deltalab.errors import Refused
-from deltalab.examples import SHIPPED, circuit, shipped, workout
-from deltalab.lower.importer import load
-from deltalab.measurement.assumptions import Assumptions
-from deltalab.measurement.case import measure, sweep
-from deltalab.measurement.cmsis import Baseline, measure_cmsis, recorded_cmsis
-from deltalab.measurement.functions import compile_c, time_function
-from deltalab.measurement.measure import Measurement
-from deltalab.measurement.verdict import judge
-from deltalab.model.graph import Model
-from deltalab.model.window import run_layer
-from deltalab.plan.carry import carry_state
-from deltalab.plan.explain import layer_rows
-from deltalab.plan.plan import Plan
-from deltalab.plan.search import make_plan, plan_front
-from deltalab.recordings.quantising import quantise
-from deltalab.recordings.reader import read_labels, read_recording
-from deltalab.verify.parity import check_parity
+if TYPE_CHECKING:
+    from deltalab.interface import *  # noqa: F403
 
 __all__ = [
     "SHIPPED",
@@ -77,40 +49,14 @@ __all__ = [
 ]
 
 
-# What an argument of each type is, and where to get one.
-_TYPES: dict[Any, str] = {
-    Model: "a model, not {}: get it from dl.load(path) or dl.shipped(name)",
-    Plan: "a plan, not {}: get it from dl.make_plan",
-    Measurement: "a measurement, not {}: get it from dl.measure",
-    Assumptions: "dl.Assumptions, not {}",
-    Device: "a device's name, not {}: see dl.devices()",
-    os.PathLike: "a path, not {}",
-    Iterable: "a list, not {}",
-}
+def __getattr__(name: str) -> Any:
+    """The rest is loaded on first use, so that the command line can take Ctrl-C before that."""
+    if name not in __all__:
+        raise AttributeError(f"module 'deltalab' has no attribute {name!r}")
+    from deltalab import interface
+
+    return getattr(interface, name)
 
 
-def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Refuses anything else where one of those types belongs, such as a model's name."""
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def checked(*arguments: Any, **named: Any) -> Any:
-        for name, value in signature.bind(*arguments, **named).arguments.items():
-            hint = signature.parameters[name].annotation
-            options = get_args(hint) if isinstance(hint, UnionType) else [hint]
-            types = tuple(get_origin(each) or each for each in options)
-            wanted = next((_TYPES[each] for each in types if each in _TYPES), None)
-            if wanted and not isinstance(value, types):
-                given = repr(value[:60]) if isinstance(value, str) else type(value).__name__
-                raise Refused(f"As {name}, dl.{function.__name__} takes {wanted.format(given)}.")
-        return function(*arguments, **named)
-
-    return checked
-
-
-globals().update({n: _guarded(globals()[n]) for n in __all__ if inspect.isfunction(globals()[n])})
-
-if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
-    from deltalab.answer.pages import show_in_notebooks
-
-    show_in_notebooks(_shell)
+def __dir__() -> list[str]:
+    return __all__

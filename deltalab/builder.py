@@ -23,9 +23,10 @@ from deltalab.lower.importer import load
 from deltalab.lower.tables import TABLES
 from deltalab.model.graph import Model
 
-Step = Callable[["Draft", int], int]
+Block = Callable[["Draft", int], int]
 Pair = int | tuple[int, int]
-_FUSED, _TANH = {None: 0, "relu": 1, "relu6": 3}, 4  # the codes of fused activations
+_FUSED = {None: 0, "relu": 1, "relu6": 3}  # the codes of fused activations
+_TANH = 4
 _RANGES = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
 _PADDINGS = ("valid", "same", "causal")
 
@@ -70,7 +71,7 @@ class Draft(Editor):
 
 
 def build(
-    layers: Sequence[Step],
+    layers: Sequence[Block],
     window: int = 128,
     frame: Pair = 6,
     seed: int = 0,
@@ -86,7 +87,7 @@ def build(
     return load(flatfile.write(draft.graph(output)), time_axis=1, name=name)
 
 
-def chain(*layers: Step) -> Step:
+def chain(*layers: Block) -> Block:
     for layer in layers:
         if not callable(layer) or layer in globals().values():
             name = getattr(layer, "__name__", layer)
@@ -108,15 +109,17 @@ def _slide(
     draft: Draft, x: int, kernel: Pair, stride: Pair, dilation: Pair, padding: str
 ) -> tuple[int, tuple[int, ...], list[int], dict[str, Any]]:
     """The padded input, the kernel's sizes, the output's sizes and the operator's options."""
-    kernels, strides = _pair("kernel", kernel), _pair("stride", stride)
+    kernels = _pair("kernel", kernel)
+    strides = _pair("stride", stride)
     dilations = _pair("dilation", dilation)
     if padding not in _PADDINGS:
         raise Refused(f"There is no padding {padding!r}: choose from {', '.join(_PADDINGS)}.")
     reach = (np.array(kernels) - 1) * dilations
     if padding == "causal":
         x = pad(int(reach[0]), 0)(draft, x)
-    sizes = -((reach * (padding != "same") - draft.shape(x)[1:3]) // strides)
-    for axis in np.flatnonzero(sizes < 1):
+    lost = np.where(padding == "same", 0, reach)
+    sizes = -((lost - draft.shape(x)[1:3]) // strides)
+    if sizes[axis := sizes.argmin()] < 1:
         unit, way_out = [("steps", "longer window"), ("values across", "wider frame")][axis]
         raise Refused(
             f"A kernel spans {reach[axis] + 1} {unit}, and its input has only "
@@ -142,7 +145,7 @@ def conv(
     dilation: Pair = 1,
     padding: str = "valid",
     activation: str | None = "relu",
-) -> Step:
+) -> Block:
     def step(draft: Draft, x: int) -> int:
         x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
         inputs = [x, *draft.weights(x, (filters, *kernels, draft.shape(x)[3]))]
@@ -159,7 +162,7 @@ def depthwise(
     dilation: Pair = 1,
     padding: str = "valid",
     activation: str | None = "relu",
-) -> Step:
+) -> Block:
     def step(draft: Draft, x: int) -> int:
         x, kernels, sizes, options = _slide(draft, x, kernel, stride, dilation, padding)
         channels = multiplier * draft.shape(x)[3]
@@ -170,7 +173,7 @@ def depthwise(
     return step
 
 
-def _pool(kind: str, size: Pair, stride: Pair | None, padding: str) -> Step:
+def _pool(kind: str, size: Pair, stride: Pair | None, padding: str) -> Block:
     def step(draft: Draft, x: int) -> int:
         x, kernels, sizes, options = _slide(draft, x, size, stride or size, 1, padding)
         options |= {"FilterHeight": kernels[0], "FilterWidth": kernels[1]}
@@ -179,15 +182,15 @@ def _pool(kind: str, size: Pair, stride: Pair | None, padding: str) -> Step:
     return step
 
 
-def max_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Step:
+def max_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Block:
     return _pool("MAX_POOL_2D", size, stride, padding)
 
 
-def average_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Step:
+def average_pool(size: Pair, stride: Pair | None = None, padding: str = "valid") -> Block:
     return _pool("AVERAGE_POOL_2D", size, stride, padding)
 
 
-def global_mean() -> Step:
+def global_mean() -> Block:
     def step(draft: Draft, x: int) -> int:
         scale, zero_point = draft.quantised(x)
         return draft.reduce("MEAN", x, [1, 2], (scale / 1.7, zero_point))
@@ -195,15 +198,15 @@ def global_mean() -> Step:
     return step
 
 
-def global_max() -> Step:
+def global_max() -> Block:
     return lambda draft, x: draft.reduce("REDUCE_MAX", x, [1, 2])
 
 
-def flatten() -> Step:
+def flatten() -> Block:
     return lambda draft, x: draft.recast(x, 1, 1, 1, math.prod(draft.shape(x)))
 
 
-def dense(units: int, activation: str | None = None, per_channel: bool = True) -> Step:
+def dense(units: int, activation: str | None = None, per_channel: bool = True) -> Block:
     """On the channels of each time step. After flatten() or a global pool there is only one."""
 
     def step(draft: Draft, x: int) -> int:
@@ -215,15 +218,15 @@ def dense(units: int, activation: str | None = None, per_channel: bool = True) -
     return step
 
 
-def softmax() -> Step:
+def softmax() -> Block:
     return lambda draft, x: draft.apply("SOFTMAX", [x], None, _RANGES["LOGISTIC"], Beta=1.0)
 
 
-def activation(name: str) -> Step:
+def activation(name: str) -> Block:
     """relu, relu6, leaky_relu, elu, hard_swish, logistic, tanh or abs."""
 
     def step(draft: Draft, x: int) -> int:
-        if (kind := name.upper()) not in TABLES:
+        if (kind := str(name).upper()) not in TABLES:
             known = ", ".join(TABLES).lower()
             raise Refused(f"There is no activation {name!r}: choose from {known}.")
         quantised = _RANGES.get(kind, draft.quantised(x) if kind == "RELU6" else draft.fresh())
@@ -234,12 +237,12 @@ def activation(name: str) -> Step:
     return step
 
 
-def pad(before: int, after: int) -> Step:
-    amounts = [whole_number("padding", each, limits.WINDOW, least=0) for each in (before, after)]
+def pad(before: int, after: int) -> Block:
+    amounts = [whole_number("padding", side, limits.WINDOW, least=0) for side in (before, after)]
     return lambda draft, x: draft.pad(x, [[0, 0], amounts, [0, 0], [0, 0]])
 
 
-def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
+def crop(start: int, stop: int | None = None, every: int = 1) -> Block:
     """x[start:stop:every] along time. crop(-1) reads out the last step."""
 
     def step(draft: Draft, x: int) -> int:
@@ -250,7 +253,7 @@ def crop(start: int, stop: int | None = None, every: int = 1) -> Step:
     return step
 
 
-def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
+def _aligned(draft: Draft, x: int, branches: Sequence[Block]) -> list[int]:
     """Each branch's output, with the longer ones cut to the shortest from their start."""
     ends = [chain(branch)(draft, x) for branch in branches]
     times = [draft.shape(end)[1] for end in ends]
@@ -260,7 +263,7 @@ def _aligned(draft: Draft, x: int, branches: Sequence[Step]) -> list[int]:
     ]
 
 
-def _merge(kind: str, branch: Step) -> Step:
+def _merge(kind: str, branch: Block) -> Block:
     def step(draft: Draft, x: int) -> int:
         a, b = _aligned(draft, x, [chain(), branch])
         shapes = draft.shape(a), draft.shape(b)
@@ -272,17 +275,17 @@ def _merge(kind: str, branch: Step) -> Step:
     return step
 
 
-def residual(*layers: Step) -> Step:
+def residual(*layers: Block) -> Block:
     """x + layers(x)"""
     return _merge("ADD", chain(*layers))
 
 
-def gate(*layers: Step) -> Step:
+def gate(*layers: Block) -> Block:
     """x * logistic(layers(x)). With global_mean() first, this is squeeze-excite."""
     return _merge("MUL", chain(*layers, activation("logistic")))
 
 
-def concatenate(*branches: Step) -> Step:
+def concatenate(*branches: Block) -> Block:
     def step(draft: Draft, x: int) -> int:
         if not branches:
             raise Refused("There is nothing to concatenate: give some branches.")
@@ -297,26 +300,28 @@ def concatenate(*branches: Step) -> Step:
     return step
 
 
-def lstm(units: int) -> Step:
+def lstm(units: int) -> Block:
     """The fused LSTM, which gives its hidden state at every step."""
 
     def step(draft: Draft, x: int) -> int:
         _, time, width, channels = draft.shape(x)
-        x, quantised = draft.recast(x, 1, time, width * channels), _RANGES["TANH"]
+        x = draft.recast(x, 1, time, width * channels)
+        quantised = _RANGES["TANH"]
         hidden = draft.tensor((1, units), quantised, variable=True)
         cell = draft.tensor((1, units), (2**-11, 0), "int16", variable=True)
         gates = [draft.weights(x, (units, width * channels), per_channel=False) for _ in range(4)]
         loops = [draft.weights(hidden, (units, units), per_channel=False)[0] for _ in range(4)]
         weights, biases = zip(*gates, strict=True)
         inputs = [x, *weights, *loops, *[-1] * 3, *biases, -1, -1, hidden, cell, *[-1] * 4]
-        y, options = draft.tensor((1, time, units), quantised), {FUSED: _TANH, "CellClip": 10.0}
+        y = draft.tensor((1, time, units), quantised)
+        options = {FUSED: _TANH, "CellClip": 10.0}
         x = draft.give("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, **options)
         return draft.recast(x, 1, time, 1, units)
 
     return step
 
 
-def recurrent(kind: str, units: int, backward: bool = False) -> Step:
+def recurrent(kind: str, units: int, backward: bool = False) -> Block:
     """One of the cells that `convert` writes, which gives its hidden state at every step."""
 
     def step(draft: Draft, x: int) -> int:
@@ -342,6 +347,6 @@ def recurrent(kind: str, units: int, backward: bool = False) -> Step:
     return step
 
 
-def gru(units: int) -> Step:
+def gru(units: int) -> Block:
     """A GRU as in PyTorch and Keras, which gives its hidden state at every step."""
     return recurrent("gru", units)

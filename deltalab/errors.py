@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +15,22 @@ class Setting:
     value: object = None
 
     def __str__(self) -> str:
-        return f"{self.name}={'...' if self.value is None else repr(self.value)}"
+        return spelling.get()(self)
 
 
 @dataclass(frozen=True)
 class Command(Setting):
     """A function to call first, such as convert."""
 
-    def __str__(self) -> str:
-        return f"dl.{self.name}"
+
+def _in_python(setting: Setting) -> str:
+    if isinstance(setting, Command):
+        return f"dl.{setting.name}"
+    return f"{setting.name}={'...' if setting.value is None else repr(setting.value)}"
+
+
+# The command line spells a setting as a flag, and a panel as one of its fields.
+spelling = ContextVar[Callable[[Setting], str]]("spelling", default=_in_python)
 
 
 def worded(parts: Iterable[str | Setting], spell: Callable[[Setting], str]) -> str:
@@ -54,6 +62,10 @@ class Refused(ValueError):
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows: the sentence, where a traceback would bury it."""
         return [f"Refused: {self}"]
+
+
+class NoParity(Refused):
+    """The C and the reference differ."""
 
 
 class Bug(Exception):

@@ -8,18 +8,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+TERMINATING = [kind for kind in signal.Signals if kind.name in ("SIGTERM", "SIGHUP")]
 stopping = threading.Event()  # once set, work in every thread ends at its next step
 _children: set[subprocess.Popen] = set()
 
 
 @contextlib.contextmanager
-def held_back(*kinds: signal.Signals) -> Iterator[None]:
-    """These signals take effect at the end of the block."""
+def held_back() -> Iterator[None]:
+    """Signals that stop the program take effect at the end of the block."""
     main = threading.current_thread() is threading.main_thread()  # no other is interrupted
     held: list[int] = []
     before = {
         kind: signal.signal(kind, lambda number, _: held.append(number))
-        for kind in kinds
+        for kind in (signal.SIGINT, *TERMINATING)
         if main and signal.getsignal(kind) is not None
     }
     try:
@@ -54,7 +55,7 @@ def run_child(
     """Like subprocess.run, but `terminate` ends it from any thread."""
     pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with contextlib.ExitStack() as undo:
-        with held_back(signal.SIGINT, signal.SIGTERM):  # or a child just started would be lost
+        with held_back():  # or a child just started would be lost
             child = undo.enter_context(subprocess.Popen(arguments, **pipes, **options))
             _children.add(child)
             undo.callback(_children.remove, child)

@@ -1,6 +1,7 @@
 """The largest inputs that deltalab takes."""
 
 import math
+import mmap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ WINDOW = 65_536
 ELEMENTS = 100_000_000
 RECORDING_BYTES = 2**30
 LINE = 2**16  # characters in a recording's line
+WORKING_BYTES = 2**28  # of memory, that any command may need
 UPLOAD_BYTES = 100 * 2**20
 # Jupyter drops a larger message without a word, so an upload must arrive in order to be refused.
 MESSAGE_BYTES = 2**31
@@ -34,3 +36,12 @@ def check_file(path: Path, most: int, way_out: str) -> None:
         raise Refused(f"{str(path)!r} is not a file: check the path.")
     if (size := path.stat().st_size) > most:
         raise Refused(f"{path.name!r} has {size:,} bytes, over the limit of {most:,}: {way_out}.")
+
+
+def lacks_memory() -> bool:
+    """Threads, libraries and the emulator each fail in their own way, so ask the system."""
+    try:
+        mmap.mmap(-1, WORKING_BYTES).close()
+    except OSError:
+        return True
+    return False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_UNITS = {"": 1, "k": 2**10, "m": 2**20}
+_UNITS = {"k": 2**10, "m": 2**20}
 
 
 def number(text: str) -> Any:
@@ -47,7 +47,7 @@ def size(text: object) -> Any:
     """Bytes, such as 8192, 8,192 B or 8 KB, where a KB is 1,024."""
     if not isinstance(text, str):
         return text
-    found = re.fullmatch(r"(.*?)\s*(?:([km])i?)?(?:b|bytes?)?", text.strip().lower())
-    if not found or isinstance(count := number(found[1]), str):
+    digits, unit = re.findall(r"(?s)(.*?)\s*(?:([km])i?)?(?:b|bytes?)?$", text.strip().lower())[0]
+    if isinstance(count := number(digits), str):
         return text.strip()
-    return int(count * _UNITS[found[2]]) if found[2] else count
+    return int(count * _UNITS[unit]) if unit else count

@@ -41,16 +41,18 @@ BOARDS = {
 
 def on_emulated_board(folder, core, *flags):
     """Builds an export with its self-test as firmware, and runs that in QEMU."""
-    machine, flash, ram = BOARDS[core]
+    _, flash, ram = BOARDS[core]
     sources = [path.name for path in folder.iterdir() if path.suffix in (".c", ".S")]
     strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *flags]
     link = [f"-Wl,--defsym=FLASH={flash},--defsym=RAM={ram}", f"-T{DRIVERS / 'board.ld'}"]
     build = [*toolchain.command("gcc", core), *strict, "-I.", str(DRIVERS / "board.c")]
     toolchain.run([*build, *sources, *link, "-o", "board.elf"], folder)
-    qemu = ["qemu-system-arm", "-M", machine, "-display", "none", "-semihosting", "-kernel"]
-    return subprocess.run(
-        [*qemu, folder / "board.elf"], capture_output=True, text=True, timeout=120
-    )
+    return in_qemu(folder / "board.elf", core)
+
+
+def in_qemu(elf, core):
+    qemu = ["qemu-system-arm", "-M", BOARDS[core][0], "-display", "none", "-semihosting"]
+    return subprocess.run([*qemu, "-kernel", elf], capture_output=True, text=True, timeout=120)
 
 
 def like_watch_valid(window):

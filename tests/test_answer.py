@@ -1,14 +1,18 @@
 """One question has one answer, which counts everything, and next steps that work."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from notebook_runner import run_notebook, set_controls
 
 import deltalab as dl
 from deltalab import builder as b
+from deltalab.answer import pages
+from deltalab.answer.pages import page_of
 from deltalab.cli import main
 from deltalab.cores.devices import Device
 from deltalab.examples import WORKOUT
@@ -60,8 +64,9 @@ def test_the_first_step_is_a_stride_that_lines_up_and_each_command_gives_its_gai
     assert steps[0]["command"] == "deltalab report watch_pooled --stride 24" and len(steps) == 2
     for step in steps:
         assert step["exact"] and step["command"] in text
-        after = as_json(capsys, *shlex.split(step["command"])[1:])["device_cycles_per_decision"]
-        assert found["device_cycles_per_decision"] / after == pytest.approx(step["gain"], rel=0.001)
+        after = as_json(capsys, *shlex.split(step["command"])[1:])
+        load = after["device_cycles_per_decision"] / after["stride"]
+        assert found["device_cycles_per_decision"] / 25 / load == pytest.approx(step["gain"], 0.001)
 
 
 def test_steps_that_make_another_model_come_last_and_can_be_pasted(tmp_path, monkeypatch, capsys):
@@ -72,6 +77,63 @@ def test_steps_that_make_another_model_come_last_and_can_be_pasted(tmp_path, mon
         all(step["exact"] and step["gain"] < last["gain"] for step in exact) and not last["exact"]
     )
     assert main(shlex.split(last["command"])[1:]) == 0 and len(list(tmp_path.iterdir())) == 2
+    assert "decides 4 samples later" in last["about"]
+    np.save("RECORDING.npy", np.random.default_rng(0).normal(0, 1, (200, 6)))
+    price = last["price_command"].replace("RECORDING", "RECORDING.npy --accept-loss")
+    assert main(shlex.split(price)[1:]) == 0 and "agree" in capsys.readouterr().out
+
+
+def test_commands_work_for_a_file_whose_name_starts_with_a_dash(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    b.build([b.conv(16, 5, padding="same"), *HEAD], window=32).save("-x.tflite")
+    assert main(["report", "--", "-x.tflite"]) == 0
+    commands = re.findall(r"(?m)^(?: +|For its C: )deltalab (.*)", capsys.readouterr().out)
+    assert {"unpad", "export"} <= {command.split()[0] for command in commands}
+    assert [main(shlex.split(command)) for command in commands] == [0] * len(commands)
+
+
+def test_a_plan_that_is_too_slow_gets_only_steps_that_keep_up_and_no_export(tmp_path, capsys):
+    model = b.build([b.conv(16, 8, stride=4, padding="same"), b.conv(32, 5), *HEAD], window=128)
+    model.save(path := tmp_path / "m.tflite")
+    rate = round(6 * dl.report(model).verdict.highest_rate)
+    report = dl.report(model, assumptions=dl.Assumptions(rate))
+    assert report.next_steps and not report.yes
+    for step in report.next_steps:
+        assert step.verdict.load.worst <= 1
+        assert step.gain == pytest.approx(report.verdict.load.worst / step.verdict.load.worst)
+    assert main(["report", str(path), "--sample-rate", str(rate)]) == 0
+    assert "deltalab export" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("name", "path"), [("esp32", "M3"), ("Esp32-c3", "M3"), ("m55m1", "M4")])
+def test_a_core_with_no_timing_table_claims_no_time_until_a_board_gives_it(name, path, capsys):
+    printed = as_json(capsys, "report", "watch_valid", "--stride", 8, "--device", name)
+    emulated = [
+        dl.measure(dl.shipped(), 8, variant=v, core=path) for v in ("tuned window", "tuned delta")
+    ]
+    assert printed["answer"]["speedup"] == pytest.approx(
+        emulated[0].cycles / emulated[1].cycles, 0.1
+    )
+    assert printed["answer"]["headline"].startswith("Yes, if it keeps up.")
+    assert "vendor's vector kernels" in " ".join(printed["answer"]["reasons"])
+    claims = [printed["estimate"][key] for key in ("ms", "load", "battery_days", "microjoules")]
+    assert claims == [None] * 4 and printed["device_cycles_per_decision"] is None
+    report = dl.report(dl.shipped(), 8, device=name)
+    assert not re.search("ms per|CPU load|days", repr(page_of(report)))
+    assert report.measurement.device_cycles is None
+    with pytest.raises(dl.Refused, match="no timing table"):
+        _ = report.verdict.load
+    timed = dl.report(dl.shipped(), 8, device=name, self_test=line_for(report.verdict, 480_000))
+    assert timed.verdict.ms.worst == pytest.approx(480 / timed.verdict.device.mhz)
+    assert timed.speedup == report.speedup and "battery days" in repr(page_of(timed))
+
+
+def test_guesses_are_on_the_first_screen_and_quirks_are_not():
+    assert "Guessed" not in repr(pages.answer(dl.report(SHARING)))
+    assert "its wait states" in repr(pages.answer(dl.report(SHARING, device="nRF52840")))
+    report = dl.report(b.build([b.lstm(8), b.crop(-1)], window=16))
+    assert "keeps its state" in repr(pages.details(report))
+    assert "keeps its state" not in repr(pages.answer(report))
 
 
 def test_frames_that_the_first_layer_takes_apart_get_a_step(tmp_path, capsys):
@@ -105,7 +167,7 @@ def test_a_step_is_offered_only_if_it_removes_the_obstacle():
 @pytest.mark.parametrize(
     ("model", "stride", "start", "words"),
     [
-        (SHARING, 1, "Yes. ", "computed once"),
+        (SHARING, 1, "Yes, up to ", "computed once"),
         (SHARING, 32, "No, it gains too little", "do not overlap"),
         (
             b.build([b.flatten(), b.dense(64)], window=32),
@@ -126,8 +188,13 @@ def test_a_boards_line_counts_for_its_own_plan_and_chip_only():
     assert "board" not in dl.report(SHARING, self_test=near).headline
     assert "no clock ran" in repr(dl.report(SHARING, self_test=line_for(found.verdict, 0)))
     on_board = dl.report(SHARING, self_test=slow)
-    assert not on_board.yes and on_board.speedup == pytest.approx(found.speedup / 100, rel=0.001)
-    assert "Your board takes 100 times the estimate" in on_board.headline
+    assert on_board.speedup == found.speedup and "by the estimate" in on_board.headline
+    assert on_board.per_window.cycles == pytest.approx(100 * found.per_window.cycles, rel=0.001)
+    assert "Your board takes 100 times that" in on_board.headline
+    microseconds = line_for(found.verdict, round(found.verdict.cycles / 80))
+    with pytest.raises(dl.Refused, match=r"clock must count the CPU's cycles.*by 80"):
+        dl.report(SHARING, self_test=microseconds)
+    assert found.measurement.device_cycles == found.verdict.cycles > found.measurement.cycles
     other = dl.measure(b.build([b.conv(8, 5), *HEAD], window=32))
     for measurement, device in ((other, None), (found.measurement, "nRF52840")):
         with pytest.raises(dl.Refused, match="another export"):
@@ -141,7 +208,8 @@ def test_without_a_rate_it_gives_the_highest_and_no_battery_life(tmp_path, capsy
         capsys.readouterr().out,
         as_json(capsys, "report", path, "--stride", 4)["estimate"],
     )
-    assert "battery" not in text and f"{found['highest_sample_rate']:,.0f} Hz" in text
+    assert "battery days" not in text and "--sample-rate" in text
+    assert f"Yes, up to {found['highest_sample_rate']:,.0f} Hz" in text
     assert found["sample_rate_assumed"] and len(found["battery_days"]) == 2
     for factor, yes in ((0.99, True), (1.01, False)):
         given = dl.Assumptions(factor * found["highest_sample_rate"])
@@ -229,7 +297,8 @@ def test_carrying_the_state_is_a_step_with_a_price(tmp_path, capsys):
     model = b.build([b.conv(4, 3, stride=2), b.gru(8), b.crop(-1), b.dense(3)], window=48)
     (step,) = (step for step in dl.report(model, 3).next_steps if not step.exact)
     assert step.case.model.carries_state and step.case.stride == 2 and step.gain > 3
-    assert main(["run", "watch_gru", str(WORKOUT), "--stride", "8", "--carry-state"]) == 0
+    *_, offered = as_json(capsys, "report", "watch_gru", "--stride", 8)["answer"]["next_steps"]
+    assert main(shlex.split(offered["price_command"].replace("RECORDING", str(WORKOUT)))[1:]) == 0
     price = dl.compare(
         gru := dl.shipped("watch_gru"), dl.carry_state(gru), dl.workout(gru), stride=8
     )

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -62,7 +63,9 @@ def test_a_fault_in_the_generated_c_has_status_3(fault, monkeypatch, capsys):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_sigterm_leaves_no_folder_and_no_child(tmp_path):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_folder_and_no_child(name, tmp_path):
+    kind = signal.Signals[name]
     environment = os.environ | {"TMPDIR": str(tmp_path), "DELTALAB_CACHE": os.devnull}
     with subprocess.Popen([*DELTALAB, "report", "watch_tcn"], env=environment) as process:
         children = []
@@ -71,19 +74,28 @@ def test_sigterm_leaves_no_folder_and_no_child(tmp_path):
             with contextlib.suppress(OSError):  # a thread has just ended
                 lists = Path(f"/proc/{process.pid}/task").glob("*/children")
                 children = [pid for path in lists for pid in path.read_text().split()]
-        process.terminate()
-    assert process.returncode == 143 and not list(tmp_path.iterdir())
+        process.send_signal(kind)
+    assert process.returncode == 128 + kind and not list(tmp_path.iterdir())
     assert not any(Path("/proc", pid).exists() for pid in children)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_running_out_of_address_space_has_status_2():
-    program = """import resource, sys; from deltalab.cli import main
+    program = """import resource, sys; from deltalab.cli import dispatch, main
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**26,) * 2)
 sys.exit(main(["report", "watch_valid", "--stride", "77"]))"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
+
+
+def test_ctrl_c_during_start_up_prints_nothing():
+    program = """import signal, sys
+sys.addaudithook(lambda _, about: about[:1] == ("numpy",) and signal.raise_signal(signal.SIGINT))
+from deltalab.cli import main
+sys.exit(main(["report", "watch_valid"]))"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
 def test_a_refusal_names_a_flag_here_and_an_argument_in_python(capsys):
@@ -157,12 +169,12 @@ def test_run_says_which_columns_it_took(capsys):
 
 def test_run_writes_a_long_result_in_blocks(tmp_path, capsys):
     model = b.build([b.conv(40, 3)], window=100, frame=2)
-    signal = np.random.default_rng(0).integers(-128, 128, (150, 2), np.int8)
+    samples = np.random.default_rng(0).integers(-128, 128, (150, 2), np.int8)
     model.save(tmp_path / "m.tflite")
-    np.save(tmp_path / "r.npy", signal)
+    np.save(tmp_path / "r.npy", samples)
     assert main(["run", str(tmp_path / "m.tflite"), str(tmp_path / "r.npy"), "--quantised"]) == 0
     rows = np.loadtxt(capsys.readouterr().out.splitlines()[1:], int, delimiter=",")
-    expected = run_layers(model, windows_of(signal, 100, 1))[-1].reshape(51, -1)
+    expected = run_layers(model, windows_of(samples, 100, 1))[-1].reshape(51, -1)
     assert np.array_equal(rows[:, 3:], expected) and rows[:, 0].tolist() == list(range(51))
 
 

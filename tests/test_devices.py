@@ -45,7 +45,7 @@ def test_a_verdict_worked_by_hand(round_figures):
     [
         ({"reserved_ram": 4097}, "RAM is 1 B short"),
         ({"reserved_flash": 6145}, "Flash is 1 B short"),
-        ({"reserved_flash": 2000}, "71% of the flash, so whether it fits depends on the compiler"),
+        ({"reserved_flash": 2000}, "71% of the flash, so its fit depends on the compiler"),
         ({"sample_rate": 130}, "worst push may not finish"),
         ({"sample_rate": 300}, "does not finish before the next sample: buffer up to 5 samples"),
         ({"sample_rate": 2000}, "does not keep up."),
@@ -76,7 +76,10 @@ def test_figures_hold_at_their_own_supply(round_figures):
         dl.Assumptions(low_ua_per_mhz=300, high_ua_per_mhz=200)
 
 
-@pytest.mark.parametrize("device", dl.devices().values(), ids=lambda device: device.name)
+METERED = [device for device in dl.devices().values() if device.is_metered]
+
+
+@pytest.mark.parametrize("device", METERED, ids=lambda device: device.name)
 def test_each_part_says_where_its_energy_comes_from(device, round_figures):
     verdict = dl.judge(
         replace(round_figures, core=device.core), device, dl.Assumptions(1, sleep_ua=0)
@@ -96,7 +99,7 @@ def test_users_add_devices(tmp_path, monkeypatch, round_figures):
     (tmp_path / "devices.toml").write_text(ENTRY)
     verdict = dl.judge(round_figures, "Mine")
     assert verdict.guessed == ("low_ua_per_mhz", "sleep_ua", "wait_states")
-    assert "flash is partly assumed" in repr(page_of(verdict))
+    assert "its wait states, flash caches" in repr(page_of(verdict))
 
 
 @pytest.mark.parametrize(

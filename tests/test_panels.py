@@ -164,11 +164,11 @@ def test_a_line_from_an_emulated_cortex_m_moves_time_speedup_battery_and_answer(
     window = before.per_window.cycles
     line = on_emulated_board(tmp_path, "M4", f"-DCYCLES_PER_PUSH={2 * round(window)}").stderr
     said, after = set_controls(answer, self_test=line.strip()), answer.value
-    assert before.yes and after.verdict.cycles == 2 * round(window) and not after.yes
-    assert after.speedup == pytest.approx(0.5, rel=0.001) and "0.500 times as fast" in said
+    assert before.yes and after.verdict.cycles == 2 * round(window)
+    assert after.speedup == before.speedup and "by the estimate" in said
     assert after.verdict.ms.best == pytest.approx(2 * window / 80_000, rel=0.001)
-    assert after.verdict.days < before.per_window.days < before.verdict.days
-    assert "your board" in said and "times the estimate" in said.splitlines()[0]
+    assert after.per_window.days < after.verdict.days < before.per_window.days < before.verdict.days
+    assert "your board" in said and "Your board takes" in said.splitlines()[0]
     assert "another export" in set_controls(answer, device="nRF52840") and download.value is None
 
 

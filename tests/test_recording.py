@@ -413,6 +413,7 @@ def test_a_rate_that_is_not_known_is_asked_for(name, clock, words):
     [
         (SECONDS[::-1], "backwards"),
         (SECONDS + np.arange(400) // 100, "100 samples at most between its gaps"),
+        ([*SECONDS[:-1], "inf"], "Row 401 .* no time"),
         ([*SECONDS[:-1], ""], "Row 401 .* no time on the clock 'time'"),
     ],
 )

@@ -7,7 +7,8 @@ import pytest
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.cli import _parser, main
+from deltalab.cli import main
+from deltalab.cli.dispatch import _parser
 from deltalab.emulate.meter import Tally
 
 PARAMETERS = {

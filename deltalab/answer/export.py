@@ -6,18 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from deltalab.codegen.folder import replace_export
+from deltalab.codegen.package import add_package
 from deltalab.codegen.source import generate
 from deltalab.cores.devices import Device
-from deltalab.errors import Refused, Setting
+from deltalab.errors import NoParity, Refused, Setting
 from deltalab.measurement.measure import measure_plan
 from deltalab.measurement.verdict import judge
 from deltalab.plan.plan import Plan
 from deltalab.verify.parity import check_parity
 from deltalab.verify.self_test import with_self_test
-
-
-class NoParity(Refused):
-    """The C and the reference differ."""
 
 
 def export(
@@ -26,8 +23,12 @@ def export(
     name: str = "model",
     self_test: bool = False,
     check: bool = True,
+    package: bool = False,
 ) -> list[Path]:
-    """Write the plan's C, with `name` before every public symbol. Gives the files' paths."""
+    """Write the plan's C, with `name` before every public symbol. Gives the files' paths.
+
+    `package` adds the self-test, and what makes the folder a library for Arduino and CMake.
+    """
     files = generate(plan, name)
     cautions = _check_fit(plan, plan.device) if plan.device else []
     if check:
@@ -44,16 +45,17 @@ def export(
         cautions += parity.warnings
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
-    if self_test:
+    if self_test or package:
         files = with_self_test(files, plan, name)
-    return replace_export(files, Path(folder), name)
+    paths = replace_export(files, Path(folder), name)
+    return paths + add_package(Path(folder), name) if package else paths
 
 
 def _check_fit(plan: Plan, device: Device) -> list[str]:
     """The header asks for the stack's whole allowance, so that must fit too."""
-    found = replace(measure_plan(plan, plan.target), stack_bytes=plan.stack_bytes)
-    verdict = judge(found, device)
-    if min(verdict.free_ram, verdict.free_flash) < 0:
+    measurement = replace(measure_plan(plan, plan.target), stack_bytes=plan.stack_bytes)
+    verdict = judge(measurement, device)
+    if not verdict.fits:
         raise Refused(
             f"Nothing was exported: at stride {plan.stride}, {plan.model.name} does not fit the "
             f"{device.name}. {' '.join(verdict.obstacles)} Choose another ",

@@ -3,7 +3,7 @@
 import html
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from deltalab.errors import printable
@@ -38,7 +38,7 @@ class Table(Shown):
         """The cells with their headers, and for each column whether it is set to the right."""
         grid = [[cell(value) for value in row] for row in (self.headers, *self.rows)]
         columns = zip(*grid[1:], strict=True) if self.rows else [()] * len(self.headers)
-        return grid, [any(text[:1].isdigit() for text in own) for own in columns]
+        return grid, [any(text[:1].isdigit() for text in column) for column in columns]
 
     def __repr__(self) -> str:
         grid, right = self._grid()
@@ -108,6 +108,13 @@ class Folded(Page):
     def _repr_html_(self) -> str:
         summary = '<summary style="cursor:pointer">Details</summary>'
         return f"<details>{summary}{super()._repr_html_()}</details>"
+
+
+def table(rows: Iterable[Mapping[str, object]]) -> Table:
+    """The keys are the columns' headers."""
+    rows = list(rows)
+    headers = list(dict.fromkeys(key for row in rows for key in row))
+    return Table(headers, [[row.get(key) for key in headers] for row in rows])
 
 
 def span(values: Iterable[float]) -> str:

@@ -1,25 +1,29 @@
 """Each of deltalab's values as a page, for a terminal and for a notebook."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
-from deltalab.answer.commands import export_command, step_command
-from deltalab.answer.page import Folded, Good, Page, Problem, Shown, Table, cell, span
+import numpy as np
+
+from deltalab.answer.commands import export_command, price_command, step_command
+from deltalab.answer.page import Folded, Good, Page, Problem, Shown, Table, cell, span, table
 from deltalab.answer.report import FAR_APART, Report
-from deltalab.answer.steps import Step
+from deltalab.answer.steps import NextStep
+from deltalab.errors import Setting
 from deltalab.measurement.assumptions import OVER_HEADLINE
 from deltalab.measurement.cmsis import Baseline
 from deltalab.measurement.measure import Measurement
 from deltalab.measurement.verdict import UNTESTED_ERROR, Verdict
-from deltalab.model.graph import Model
+from deltalab.model.graph import Layer, Model
 from deltalab.plan.explain import advice, layer_rows
 from deltalab.plan.plan import Plan
 from deltalab.typed import shown
 from deltalab.verify.parity import Parity
 
-SCREEN = 25, 100  # lines and columns
+SCREEN_LINES = 25
+SCREEN_COLUMNS = 100
 
 
 @functools.singledispatch
@@ -36,42 +40,43 @@ def show_in_notebooks(shell: Any) -> None:
 
 @page_of.register
 def _model(model: Model) -> Page:
-    rows = [
-        (
-            layer.name,
-            ", ".join(model.layers[read.source].name for read in layer.reads),
-            *(astuple(layer.reads[0])[1:5] if layer.reads else [None] * 4),
-            layer.columns,
-            layer.features,
-            layer.columns * layer.op.macs,
-        )
-        for layer in model.layers
-    ]
-    headers = "layer", "reads", "kernel", "step", "dilation", "left pad", "columns", "bytes each"
-    return Page(repr(model), Table((*headers, "MACs per window"), rows), *model.notes)
+    def row(layer: Layer) -> tuple[object, ...]:
+        sources = ", ".join(model.layers[read.source].name for read in layer.reads)
+        shape = layer.columns, layer.features, layer.columns * layer.op.macs
+        if not layer.reads:
+            return layer.name, None, None, None, None, None, *shape
+        read = layer.reads[0]
+        first = read.taps(np.arange(1)).min()
+        start = f"{-first} in the padding" if first < 0 else f"at column {first}"
+        return layer.name, sources, read.kernel, read.stride, read.dilation, start, *shape
+
+    headers = "layer", "reads", "taps", "step", "dilation", "starts", "columns", "bytes each"
+    grid = Table((*headers, "MACs per window"), [*map(row, model.layers)])
+    return Page(repr(model), grid, *model.notes)
 
 
 @page_of.register
 def _plan(plan: Plan) -> Page:
     headers = "layer", "columns", "bytes each", "field", "shared", "edge", "whole-window"
     of_work = "computed", "all its state, B", "MACs per decision", "per window", "kernel"
-    table = Table(headers + of_work, [astuple(row) for row in layer_rows(plan)])
-    return Page(repr(plan), table, *advice(plan))
+    grid = Table(headers + of_work, [astuple(row) for row in layer_rows(plan)])
+    return Page(repr(plan), grid, *advice(plan))
 
 
 @page_of.register
 def _parity(parity: Parity) -> Page:
     rows = [(engine, mismatch or "identical") for engine, mismatch in parity.mismatches.items()]
-    first, table = repr(parity).splitlines()[0], Table(("engine", "result"), rows)
-    return Page(first if parity.ok else Problem(first), table, Problem(*parity.warnings))
+    first = repr(parity).splitlines()[0]
+    grid = Table(("engine", "result"), rows)
+    return Page(first if parity.ok else Problem(first), grid, Problem(*parity.warnings))
 
 
 @page_of.register
 def _measurement(m: Measurement) -> Page:
     headers = "cycles per decision", "instructions", "cycles per MAC", "worst push", "RAM B"
     row = m.cycles, m.instructions, m.per_mac, m.worst_push, m.ram_bytes
-    table = Table((*headers, "of which stack", "flash B"), [(*row, m.stack_bytes, m.flash_bytes)])
-    return Page(f"Emulated on a Cortex-{m.core} at zero wait states.", table)
+    grid = Table((*headers, "of which stack", "flash B"), [(*row, m.stack_bytes, m.flash_bytes)])
+    return Page(f"Emulated on a Cortex-{m.core} at zero wait states.", grid)
 
 
 @page_of.register
@@ -85,15 +90,16 @@ def _baseline(baseline: Baseline) -> Page:
 
 
 def _shares(what: str, cycles: Mapping[str, float], most: int) -> Table:
-    entries, total = list(cycles.items()), sum(cycles.values())
+    entries = list(cycles.items())
+    total = sum(cycles.values())
     if len(entries) > most:
-        entries[most - 1 :] = [("others", sum(own for _, own in entries[most - 1 :]))]
-    rows = [(name, round(own), f"{own / total:.0%}") for name, own in entries]
+        entries[most - 1 :] = [("others", sum(count for _, count in entries[most - 1 :]))]
+    rows = [(name, round(count), f"{count / total:.0%}") for name, count in entries]
     return Table((what, "cycles", "share"), rows)
 
 
 def profile(m: Measurement) -> Page:
-    rows = [(f"{at:#010x}", text, cycles) for at, text, cycles in m.hot_loop[:8]]
+    rows = [(f"{address:#010x}", text, cycles) for address, text, cycles in m.hot_loop[:8]]
     return Page(
         _shares("layer", m.by_layer, 6),
         _shares("instructions", m.by_kind, 6),
@@ -111,51 +117,78 @@ def _verdict(verdict: Verdict) -> Page:
 
 def _where(verdict: Verdict) -> str:
     rate = f" at {verdict.assumptions.sample_rate:,g} Hz" if verdict.rate_known else ""
-    return f"estimated for the {verdict.device.name} ({verdict.device.mhz:g} MHz){rate}"
+    how = "as timed on your" if verdict.slowdown else "estimated for the"
+    return f"{how} {verdict.device.name} ({verdict.device.mhz:g} MHz){rate}"
 
 
-def _figures(own: Verdict, name: str, rivals: Mapping[str, Verdict]) -> Table:
-    def row(verdict: Verdict) -> list[object]:
-        times = verdict.in_ms(verdict.cycles), verdict.in_ms(verdict.worst_push)
-        sizes = verdict.ram_bytes, verdict.measurement.flash_bytes
-        if not own.rate_known:
-            return [*times, *sizes]
-        life = span(verdict.battery_days) if verdict.load.best <= 1 else "too slow"
-        return [*times, *sizes, f"{cell(50 * sum(verdict.load))}%", life]
+def _figures(verdict: Verdict, name: str, rivals: Mapping[str, Verdict]) -> Table:
+    rows = {name: verdict, **rivals}
+    if verdict.slowdown:
+        rows = {"your board": verdict, **{f"{name}, scaled": rivals[name] for name in rivals}}
+    if verdict.slowdown and verdict.device.is_metered:
+        rows["the estimate"] = replace(verdict, board=None, slowdown=None)
+    return table({"": name} | _figures_of(rows[name]) for name in rows)
 
-    rows = {name: replace(own, board=None), **rivals}
-    if own.timed_on_board:
-        rows = {"your board": own, **rows}
-    headers = ["", "ms per decision", "worst push", "RAM B", "flash B"]
-    if own.rate_known:
-        headers += ["CPU load", "battery days"]
-    return Table(headers, [(name, *row(verdict)) for name, verdict in rows.items()])
+
+def _figures_of(verdict: Verdict) -> dict[str, object]:
+    figures: dict[str, object] = {}
+    if verdict.time_known:
+        figures["ms per decision"] = verdict.in_ms(verdict.cycles)
+        figures["worst push"] = verdict.in_ms(verdict.worst_push)
+    figures |= {"RAM B": verdict.ram_bytes, "flash B": verdict.measurement.flash_bytes}
+    if verdict.load_known:
+        figures["CPU load"] = _load(verdict)
+        figures["battery days"] = (
+            "too slow" if verdict.load.best > 1 else span(verdict.battery_days)
+        )
+    return figures
+
+
+def _load(verdict: Verdict) -> str:
+    return f"{cell(100 * sum(verdict.load) / 2)}%"
+
+
+def _guesses(verdict: Verdict) -> str:
+    """The part's figures that nobody stated, of those that the answer rests on."""
+    part = verdict.device
+    flash = part.flash_line_bytes, part.data_cache_bytes, part.code_cache_bytes
+    is_estimated = part.is_metered and not verdict.slowdown
+    guesses = {
+        "wait states": is_estimated and "wait_states" in verdict.guessed,
+        "flash caches": is_estimated and None in flash,
+        "running current": verdict.load_known and "low_ua_per_mhz" in verdict.guessed,
+        "sleep current": verdict.load_known and "sleep_ua" in verdict.guessed,
+    }
+    names = ", ".join(filter(guesses.get, guesses))
+    return names and f"Guessed for this part: its {names}."
 
 
 def _about_time(verdict: Verdict) -> str:
-    device, tested = verdict.device, verdict.device.target.error
-    said = [
-        f"The estimate of {verdict.estimated_cycles:,.0f} cycles is "
-        f"{verdict.measurement.cycles:,.0f} emulated, plus stalls, plus "
-        f"{verdict.assumptions.wait_states} for each miss in flash, with the caches on.",
-        f"On published firmware for an {device.core} part, it came within {tested:.0%} of silicon."
-        if tested
-        else f"It was never tested on an {device.core}, so {UNTESTED_ERROR:.0%} is allowed for.",
-    ]
-    stated = device.flash_line_bytes, device.data_cache_bytes, device.code_cache_bytes
-    if "wait_states" in verdict.guessed or None in stated:
-        said.append("This part's flash is partly assumed, so the error may be larger.")
+    part = verdict.device
+    sentences = [f"The {part.core} core has no timing table, so there is no estimate of time."]
+    if part.is_metered:
+        tested = part.target.error
+        sentences = [
+            f"The estimate of {verdict.estimated_cycles:,.0f} cycles is "
+            f"{verdict.measurement.cycles:,.0f} emulated, plus stalls, plus "
+            f"{verdict.assumptions.wait_states} for each miss in flash, with the caches on.",
+            f"On published firmware for an {part.core}, it came within {tested:.0%} of silicon."
+            if tested
+            else f"It was never tested on an {part.core}, so {UNTESTED_ERROR:.0%} is allowed for.",
+        ]
     if board := verdict.timed_on_board:
-        said.append(f"Your board counted {board.cycles:,}, and the verdict uses that.")
-        if verdict.board_ratio > FAR_APART:
-            said.append("Check that it was built with -O2 for this core, and that caches are on.")
-    return " ".join(said)
+        sentences.append(f"Your board counted {board.cycles:,}, and time and energy rest on that.")
+        if part.is_metered and board.cycles > FAR_APART * verdict.estimated_cycles:
+            sentences.append("Check that it was built with -O2 for this core, with the caches on.")
+    return " ".join([*sentences, _guesses(verdict)]).strip()
 
 
 def _about_energy(verdict: Verdict) -> str:
-    device, a, given = verdict.device, verdict.assumptions, verdict.given
-    if not verdict.rate_known:
-        return "Without a sample rate there is no estimate of load or energy."
+    device = verdict.device
+    given = verdict.given
+    a = verdict.assumptions
+    if not verdict.load_known:
+        return "Without a time and a sample rate, there is no estimate of load or energy."
     if given.low_ua_per_mhz or given.high_ua_per_mhz:
         origin = "as you set it"
     elif device.measured_by:
@@ -167,53 +200,58 @@ def _about_energy(verdict: Verdict) -> str:
     else:
         origin = "a guess from another part, since this one gives no current"
     supply = f"{a.volts:g} V with DC/DC" if device.dc_dc else f"{a.volts:g} V"
-    sleep = (
-        f"{a.sleep_ua:g} µA (a guess)" if "sleep_ua" in verdict.guessed else f"{a.sleep_ua:g} µA"
-    )
     return (
         f"A decision takes {span(verdict.microjoules)} µJ. Running draws {shown(a.low_ua_per_mhz)} "
-        f"to {shown(a.high_ua_per_mhz)} µA/MHz at {supply}, {origin}. Sleep draws {sleep}, and the "
-        f"battery holds {a.battery_mah:g} mAh without self-discharge. {a.caveat}"
+        f"to {shown(a.high_ua_per_mhz)} µA/MHz at {supply}, {origin}. Sleep draws {a.sleep_ua:g} "
+        f"µA, and the battery holds {a.battery_mah:g} mAh without self-discharge. {a.caveat}"
     )
 
 
-def _steps(steps: Sequence[Step], source: Sequence[str]) -> list[str]:
-    lines = []
+def _steps(steps: Sequence[NextStep], source: Sequence[str]) -> Iterator[str]:
+    if steps:
+        yield "Next steps, each emulated:"
     for number, step in enumerate(steps, 1):
-        ms, left = step.verdict.in_ms(step.verdict.cycles), step.verdict.obstacles
-        gain = f"{cell(ms)} ms, {cell(step.gain)} times as fast"
-        lines.append(" ".join([f"{number}. {step.about}: {gain}.", *left[:1]]))
-        how = step_command(step, source) if source else ", ".join(map(str, step.changes))
-        lines.append(f"   {how}")
-    return ["Next steps, each emulated:", *lines] if lines else []
+        load = f", {_load(step.verdict)} of the CPU" if step.verdict.load_known else ""
+        yield f"{number}. {step.about}: {cell(step.gain)} times less load{load}."
+        yield f"   {step_command(step, source) if source else ', '.join(map(str, step.changes))}"
+        if not step.exact:
+            price = price_command(step, source) if source else "compare the two on a recording"
+            yield f"   For its price in accuracy: {price}"
 
 
 def answer(report: Report, source: Sequence[str] = ()) -> Page:
     """One screen. With `source`, the words that name the model, it gives commands."""
-    case, verdict, parity = report.case, report.verdict, report.parity
+    case = report.case
+    model = case.model
+    verdict = report.verdict
+    parity = report.parity
     budget = f" within {case.ram_budget:,} B" if case.ram_budget else ""
-    top = (Good if report.yes else Problem)(
-        report.headline, f"{case.model.name} at stride {case.stride}{budget}, {_where(verdict)}:"
-    )
-    said = [*report.reasons, *parity.warnings]
-    said[len(verdict.problems) : len(verdict.problems)] = case.model.notes
-    end = _steps(report.next_steps, source)
+    where = f"{model.name} at stride {case.stride}{budget}, {_where(verdict)}:"
+    top = (Good if report.yes else Problem)(report.headline, where)
+    figures = _figures(verdict, "delta", report.rivals)
+    remarks = [*report.reasons, *parity.warnings]
+    notes = (note for note in model.notes if note not in model.origin.quirks)
+    remarks[len(verdict.problems) : len(verdict.problems)] = notes
+    end = [_guesses(verdict)]
     if parity.ok:
-        end.insert(0, repr(parity).splitlines()[0])
-    fits = not case.device or min(verdict.free_ram, verdict.free_flash) >= 0
-    if source and parity.ok and fits:
+        end += [repr(parity).splitlines()[0], *_steps(report.next_steps, source)]
+    if not verdict.rate_known:
+        end.append(f"At what rate do the samples come? Give {Setting('sample_rate')}.")
+    if source and parity.ok and not verdict.is_too_slow and (verdict.fits or not case.device):
         end.append(f"For its C: {export_command(case, source)}")
-    figures, (height, width) = _figures(verdict, "delta", report.rivals), SCREEN
-    for count in range(len(said), -1, -1):
-        more = [f"The details have {len(said) - count} more remarks."] if count < len(said) else []
-        page = Page(top, figures, *said[:count], *more, *end)
-        if sum(1 + len(line[1:]) // width for line in repr(page).splitlines()) <= height:
+    for count in range(len(remarks), -1, -1):
+        left_out = len(remarks) - count
+        more = f"The details have {left_out} more remarks." if left_out else ""
+        page = Page(top, figures, *remarks[:count], more, *end)
+        lines = repr(page).splitlines()
+        if sum(1 + len(line[1:]) // SCREEN_COLUMNS for line in lines) <= SCREEN_LINES:
             break
     return page
 
 
 def details(report: Report) -> Page:
-    verdict, cmsis = report.verdict, report.cmsis
+    verdict = report.verdict
+    cmsis = report.cmsis
     return Page(
         *(reason for reason in report.reasons if reason not in advice(report.plan)),
         _about_time(verdict),

@@ -1,14 +1,14 @@
 """The answer to one case: yes or no, why, and what to try next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from deltalab.answer.commands import step_command
+from deltalab.answer.commands import price_command, step_command
 from deltalab.answer.page import cell
-from deltalab.answer.steps import Step, next_steps
+from deltalab.answer.steps import NextStep, next_steps
 from deltalab.cores.devices import Device
 from deltalab.emulate import toolchain
 from deltalab.examples import SHIPPED
@@ -24,7 +24,7 @@ from deltalab.plan.search import budget_of
 from deltalab.verify.parity import Parity, check_parity
 
 WORTHWHILE = 1.2  # times as fast as per window; below it the rings are not worth their RAM
-FAR_APART = 1.25  # a board and the estimate
+FAR_APART = 1.25  # a board and the estimate: more than its tested error
 AUDIO_RATE = 4000  # Hz; no front end gives features this often
 
 
@@ -33,7 +33,7 @@ class Report:
     case: Case
     parity: Parity
     verdict: Verdict
-    next_steps: list[Step]
+    next_steps: list[NextStep]
 
     @property
     def plan(self) -> Plan:
@@ -49,24 +49,25 @@ class Report:
 
     @property
     def cmsis(self) -> Baseline | None:
-        return recorded_cmsis(self.case.model, self.measurement.core)
+        return recorded_cmsis(self.case.model, self.verdict.device.core)
 
     @property
     def per_window(self) -> Verdict:
-        return self.case.per_window
+        """A board's line scales it like the stream."""
+        return replace(self.case.per_window, slowdown=self.verdict.slowdown)
 
     @property
     def rivals(self) -> dict[str, Verdict]:
-        found = {"per window": self.per_window}
+        rivals = {"per window": self.per_window}
         if self.cmsis:
             window = replace(self.cmsis.measurement, stride=self.case.stride)
-            found["CMSIS-NN, recorded"] = judge(window, self.verdict.device, self.verdict.given)
-        return found
+            rivals["CMSIS-NN, recorded"] = replace(self.per_window, measurement=window)
+        return rivals
 
     @property
     def speedup(self) -> float:
-        """Against per window's estimate, also where a board has timed the stream."""
-        return self.per_window.cycles / self.verdict.cycles
+        """One estimate over another, also where a board has timed the stream."""
+        return self.case.per_window.cycles / self.case.verdict.cycles
 
     @property
     def yes(self) -> bool:
@@ -74,82 +75,114 @@ class Report:
 
     @property
     def headline(self) -> str:
-        verdict, origin = self.verdict, self.case.model.origin
+        verdict = self.verdict
         if not self.parity.ok:
             return "No. The C does not give the model's own bytes, which is a bug in deltalab."
-        if self.yes:
-            word = "Yes, with a queue" if verdict.queue else "Yes"
-        elif self.speedup < WORTHWHILE:
+        if self.speedup < WORTHWHILE:
             word = "No, it gains too little"
-        else:
+        elif verdict.obstacles:
             word = "No, not with these settings"
+        elif not verdict.time_known:
+            word = "Yes, if it keeps up"
+        elif not verdict.rate_known:
+            word = f"Yes, up to {cell(verdict.highest_rate)} Hz"
+        else:
+            word = "Yes, with a queue" if verdict.queue else "Yes"
+        origin = self.case.model.origin
         along = f"With time along axis {origin.time_axis}, it" if origin.turned else "It"
         counted = "with the front end" if verdict.given.frame_cycles else "for the network alone"
-        said = f"{word}. {along} is {cell(self.speedup)} times as fast as per window, {counted}."
-        if not 1 / FAR_APART <= verdict.board_ratio <= FAR_APART:
-            said += f" Your board takes {cell(verdict.board_ratio)} times the estimate."
-        return said
+        line = f"{word}. {along} is {cell(self.speedup)} times as fast as per window, {counted}"
+        if not verdict.slowdown:
+            return f"{line}."
+        if not verdict.device.is_metered or 1 / FAR_APART <= verdict.slowdown <= FAR_APART:
+            return f"{line}, by the estimate."
+        return f"{line}, by the estimate. Your board takes {cell(verdict.slowdown)} times that."
 
     @property
     def reasons(self) -> list[str]:
         """The weightiest first."""
-        model, verdict = self.case.model, self.verdict
-        found = [] if self.parity.ok else repr(self.parity).splitlines()
-        found += verdict.problems
-        if verdict.free_ram < 0 and all(step.verdict.free_ram < 0 for step in self.next_steps):
-            found.append("No smaller plan fits either: take a part with more RAM, or reserve less.")
-        if verdict.board and verdict.board.ok and not verdict.timed_on_board:
-            found.append("The self-test passed on your board, but no clock ran there.")
-        rate, own_rate = verdict.given.sample_rate, model.metadata.sample_rate
-        if not verdict.rate_known:
-            highest, unqueued = verdict.highest_rate, 1000 / verdict.worst_push_ms.worst
-            queue = f" ({cell(unqueued)} Hz without a queue)" if highest > 1.05 * unqueued else ""
-            found.append(
-                f"The sample rate is not known. It keeps up at up to {cell(highest)} Hz{queue}."
+        verdict = self.verdict
+        part = verdict.device
+        reasons = [] if self.parity.ok else repr(self.parity).splitlines()
+        reasons += verdict.problems
+        if verdict.free_ram < 0 and not self.next_steps:
+            reasons.append("No smaller plan serves: take a part with more RAM, or reserve less.")
+        elif verdict.is_too_slow and not self.next_steps:
+            reasons.append(
+                "No stride up to the window serves: take a faster part, or a lower rate."
             )
-        elif rate and own_rate and rate != own_rate:
-            found.append(f"The model was made for {own_rate:,g} Hz, not {rate:,g}.")
+        if verdict.board and verdict.board.ok and not verdict.slowdown:
+            reasons.append("The self-test passed on your board, but no clock ran there.")
+        if not part.is_metered:
+            reasons.append(
+                f"The {part.core} core has no timing table. The speedup, the RAM and roughly the "
+                f"flash are those of the {part.target.name}'s path, emulated. The gain is over "
+                "deltalab's own kernels, and not over a vendor's vector kernels."
+            )
+        if not verdict.time_known:
+            reasons.append("For time, load and battery life, run the self-test on your board.")
+        return [*reasons, *self._about_rate(), *limits_of(self.plan), *self._sources_of_gain()]
+
+    def _about_rate(self) -> Iterator[str]:
+        model = self.case.model
+        verdict = self.verdict
+        rate = verdict.given.sample_rate
+        if verdict.time_known and not verdict.rate_known:
+            unqueued = 1000 / verdict.worst_push_ms.worst
+            yield (
+                f"The sample rate is not known. It keeps up at up to {cell(verdict.highest_rate)} "
+                f"Hz, and without a queue of samples at up to {cell(unqueued)} Hz."
+            )
+        elif rate and model.metadata.sample_rate not in (None, rate):
+            yield f"The model was made for {model.metadata.sample_rate:,g} Hz, not {rate:,g}."
         elif rate and rate >= AUDIO_RATE and model.frame_size > 1:
-            found.append(
+            yield (
                 f"At {rate:,g} Hz the window lasts {cell(1000 * model.window / rate)} ms. For "
                 "audio features, the rate is the frames in a second."
             )
-        return [*found, *limits_of(self.plan), *self._sources_of_gain()]
 
-    def _sources_of_gain(self) -> list[str]:
-        own, window, *cmsis = (each.cycles for each in (self.verdict, *self.rivals.values()))
-        found, reuse = [], self.per_window.measurement.macs / max(1, self.measurement.macs)
+    def _sources_of_gain(self) -> Iterator[str]:
+        model = self.case.model
+        reuse = self.per_window.measurement.macs / max(1, self.measurement.macs)
         if 0 < reuse < WORTHWHILE <= self.speedup:
-            found.append("The gain comes from kernels and where the weights lie, not from reuse.")
-        if original := self.case.model.metadata.original_macs:
-            gain = self.speedup * original / self.case.model.macs
-            found.append(
-                f"Unpadding made the window longer. Against the original's, it is about "
-                f"{cell(gain)} times as fast (estimated from the MACs)."
+            yield "The gain comes from kernels and where the weights lie, not from reuse."
+        if original := model.metadata.original_macs:
+            yield (
+                "Unpadding made the window longer. Against the original's, it is about "
+                f"{cell(self.speedup * original / model.macs)} times as fast (estimated from MACs)."
             )
-        for cycles in cmsis:
-            found.append(
-                f"It is {cell(cycles / own)} times as fast as CMSIS-NN, and a factor of "
-                f"{cell(cycles / window)} of that comes from kernels, not reuse."
+        window, *others = self.rivals.values()
+        for cmsis in others:
+            kernels = cmsis.cycles / window.cycles
+            yield (
+                f"It is {cell(kernels * self.speedup)} times as fast as CMSIS-NN, and a factor of "
+                f"{cell(kernels)} of that comes from kernels, not reuse."
             )
-        return found
 
     def __repr__(self) -> str:
         return "\n".join([self.headline, repr(self.plan), *self.reasons])
 
     def as_dict(self, source: Sequence[str] = ()) -> dict[str, object]:
         """What the command line prints as JSON. `source` names the model in the steps' commands."""
-        plan, parity, m, verdict = self.plan, self.parity, self.measurement, self.verdict
-        ranges = "ms", "load", "worst_push_ms", "microjoules", "battery_days"
+        plan = self.plan
+        parity = self.parity
+        m = self.measurement
+        verdict = self.verdict
+        timed = "ms", "load", "worst_push_ms", "microjoules", "battery_days"
+
+        def on_device(cycles: float) -> int | None:
+            return round(cycles) if verdict.device.is_metered else None
+
         name = plan.model.name
         source = source or [name if name in SHIPPED else f"{name}.tflite"]
         steps = [
             {
                 "about": step.about,
                 "command": step_command(step, source),
+                "price_command": price_command(step, source),
                 "gain": step.gain,
                 "exact": step.exact,
-                "device_cycles_per_decision": round(step.verdict.estimated_cycles),
+                "device_cycles_per_decision": on_device(step.verdict.estimated_cycles),
                 "problems": step.verdict.problems,
             }
             for step in self.next_steps
@@ -174,8 +207,8 @@ class Report:
             "core": m.core,
             "compiler": self.compiler,
             "cycles_per_decision": round(m.cycles),
-            "device_cycles_per_decision": round(verdict.estimated_cycles),
-            "device_cycles_error": plan.target.error,
+            "device_cycles_per_decision": on_device(verdict.estimated_cycles),
+            "device_cycles_error": plan.target.error if verdict.device.is_metered else None,
             "board": verdict.board and asdict(verdict.board),
             "instructions_per_decision": round(m.instructions),
             "worst_push_cycles": m.worst_push,
@@ -192,11 +225,11 @@ class Report:
             and {"cycles_per_window": self.cmsis.measurement.cycles, "origin": self.cmsis.origin},
             "estimate": {
                 "device": verdict.device.name,
-                "pessimistic_cycles": round(m.pessimistic_cycles(verdict.assumptions.wait_states)),
-                "per_window_cycles": round(self.per_window.estimated_cycles),
-                **{name: getattr(verdict, name) for name in ranges},
+                "pessimistic_cycles": on_device(m.pessimistic_cycles(verdict.flash.wait_states)),
+                "per_window_cycles": on_device(self.per_window.estimated_cycles),
+                **{key: getattr(verdict, key) if verdict.time_known else None for key in timed},
                 "sample_rate_assumed": not verdict.rate_known,
-                "highest_sample_rate": verdict.highest_rate,
+                "highest_sample_rate": verdict.highest_rate if verdict.time_known else None,
                 "ram_bytes": verdict.ram_bytes,
                 "current_measured_by": verdict.device.measured_by or None,
                 "problems": verdict.problems,
@@ -227,9 +260,11 @@ def report(
         checking = pool.submit(check_parity, plan, signal, compiler=compiler, quick=True)
         baseline = pool.submit(lambda: case.per_window)
         verdict = judge(case.measurement, assumptions=given, self_test=self_test)
-        steps, parity = next_steps(case, verdict), checking.result()
+        steps = next_steps(case, verdict)
+        parity = checking.result()
         baseline.result()
     if not parity.ok:  # the NumPy stream helps to find where
         located = check_parity(plan, signal, compiler=compiler)
-        parity, steps = parity if located.ok else located, []
+        parity = parity if located.ok else located
+        steps = []
     return Report(case, parity, verdict, steps)

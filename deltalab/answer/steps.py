@@ -12,17 +12,18 @@ from deltalab.plan.explain import edge_share, grid_of
 from deltalab.plan.search import nearest_multiple
 from deltalab.rewrite.unpadding import without_padding
 
-LEAST_GAIN = 1.1
+LEAST_GAIN = 1.1  # less is within the estimate's error
 MOST_STEPS = 3
+MUCH_PADDING = 0.1  # of the MACs; less is not worth another model
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class NextStep:
     about: str
     case: Case
     changes: tuple[Setting, ...]
     verdict: Verdict
-    gain: float  # how many times as fast a decision is
+    gain: float  # how many times as low the CPU's load is
 
     @property
     def exact(self) -> bool:
@@ -33,30 +34,31 @@ class Step:
 Idea = tuple[str, Case] | tuple[str, Case, Command] | None
 
 
-def next_steps(case: Case, verdict: Verdict) -> list[Step]:
-    """Exact steps first; then those that leave fewer obstacles; then the fastest."""
-    obstacles = len(replace(verdict, board=None, slowdown=verdict.board_ratio).obstacles)
+def next_steps(case: Case, verdict: Verdict) -> list[NextStep]:
+    """Each fits and keeps up. Exact steps come first, and then those with the lowest load."""
 
-    def tried(think: Callable[[Case, Verdict], Idea]) -> Step | None:
+    def tried(think: Callable[[Case, Verdict], Idea]) -> NextStep | None:
         try:
-            idea = think(case, verdict)
-            if idea is None:
+            if not (idea := think(case, verdict)):
                 return None
             about, other, *commands = idea
-            found = replace(other.verdict, slowdown=verdict.board_ratio)
+            outcome = replace(other.verdict, slowdown=verdict.slowdown)
         except Refused:  # such as a budget that nothing fits
             return None
-        gain, left = verdict.cycles / found.cycles, len(found.obstacles)
-        gains = min(gain, gain * other.stride / case.stride) >= LEAST_GAIN  # for each sample too
-        if left > obstacles or (left == obstacles and not gains):
+        gain = _cycles_per_value(verdict) / _cycles_per_value(outcome)
+        if outcome.obstacles or (gain < LEAST_GAIN and verdict.fits and not verdict.is_too_slow):
             return None
-        settings = [each for each in _settings(other) if each not in _settings(case)]
-        return Step(about, other, (*commands, *settings), found, gain)
+        settings = [setting for setting in _settings(other) if setting not in _settings(case)]
+        return NextStep(about, other, (*commands, *settings), outcome, gain)
 
     ideas = _lined_up, _budgeted, _keeping_up, _in_smaller_frames, _unpadded, _carried
     steps = {step.changes: step for step in in_parallel(tried, ideas) if step}.values()
-    ranked = sorted(steps, key=lambda s: (not s.exact, len(s.verdict.obstacles), -s.gain))
-    return ranked[:MOST_STEPS]
+    return sorted(steps, key=lambda step: (not step.exact, -step.gain))[:MOST_STEPS]
+
+
+def _cycles_per_value(verdict: Verdict) -> float:
+    """The load, but for a factor that no step changes."""
+    return verdict.cycles / verdict.measurement.stride / verdict.measurement.frame_size
 
 
 def _settings(case: Case) -> list[Setting]:
@@ -82,7 +84,8 @@ def _within_free_ram(case: Case, verdict: Verdict) -> Case:
         room = verdict.measurement.static_ram_bytes + verdict.free_ram
         room += min(verdict.measurement.stack_bytes, case.plan.stack_bytes)
         case = replace(case, ram_budget=replace(case, ram_budget=room).plan.ram_bytes)
-        if (verdict := case.verdict).free_ram >= 0:
+        verdict = replace(case.verdict, slowdown=verdict.slowdown)
+        if verdict.free_ram >= 0:
             break
     return case
 
@@ -103,14 +106,15 @@ def _budgeted(case: Case, verdict: Verdict) -> Idea:
 
 
 def _keeping_up(case: Case, verdict: Verdict) -> Idea:
-    if not verdict.rate_known or verdict.load.worst <= 1:
+    if not verdict.is_too_slow:
         return None
     base = case if verdict.free_ram >= 0 else _within_free_ram(case, verdict)
-    grid, window = grid_of(case.plan.model), case.model.window
+    grid = grid_of(case.plan.model)
+    window = case.model.window
     strides = sorted({min(grid << n, window) for n in range(window.bit_length() + 1)})
     for stride in (stride for stride in strides if stride > case.stride):
         other = replace(base, stride=stride)
-        if replace(other.verdict, slowdown=verdict.board_ratio).load.worst <= 1:
+        if not replace(other.verdict, slowdown=verdict.slowdown).obstacles:
             reuses = other.per_window.cycles >= LEAST_GAIN * other.verdict.cycles
             return f"Stride {stride} keeps up{'' if reuses else ', as per window would'}", other
     return None
@@ -118,7 +122,9 @@ def _keeping_up(case: Case, verdict: Verdict) -> Idea:
 
 def _in_smaller_frames(case: Case, _: Verdict) -> Idea:
     """Where the first layer takes a frame apart, as for raw sound, no column may be shared."""
-    model, first, given = case.model, case.model.layers[1], case.assumptions
+    model = case.model
+    first = model.layers[1]
+    given = case.assumptions
     count, left_over = divmod(model.frame_size, first.features)
     if left_over or first.columns != count * model.window or count == 1 or given.frame_cycles:
         return None
@@ -131,11 +137,12 @@ def _in_smaller_frames(case: Case, _: Verdict) -> Idea:
 
 
 def _unpadded(case: Case, _: Verdict) -> Idea:
-    found = edge_share(case.plan) >= 0.1 and without_padding(case.model)
-    if not found or case.model.carries_state:
+    widened = edge_share(case.plan) >= MUCH_PADDING and without_padding(case.model)
+    if not widened or case.model.carries_state:
         return None
-    about = f"Unpadding makes another model, with a window of {found.model.window}"
-    return about, replace(case, model=found.model), Command("unpad")
+    delay = f"decides {widened.after} samples later" if widened.after else "adds no delay"
+    about = f"Unpadding makes another model, which {delay}"
+    return about, replace(case, model=widened.model), Command("unpad")
 
 
 def _carried(case: Case, verdict: Verdict) -> Idea:
@@ -143,5 +150,5 @@ def _carried(case: Case, verdict: Verdict) -> Idea:
         return None
     if lined_up := _lined_up(case, verdict):  # a carried state needs that
         case = lined_up[1]
-    about = "Carrying the state makes another function, to try on a recording"
+    about = "Carrying the state makes another function, which may react later"
     return about, replace(case, model=carry_state(case.model)), Command("carry_state")

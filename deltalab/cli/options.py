@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +17,9 @@ Add = Callable[..., Any]  # adds an argument to one command
 
 
 def command(commands: Any, name: str, run: Callable[[Arguments], int] | None, about: str) -> Add:
-    own = commands.add_parser(name, help=about, description=about)
-    own.set_defaults(run=run, carry_state=False)
-    return own.add_argument
+    parser = commands.add_parser(name, help=about, description=about)
+    parser.set_defaults(run=run, carry_state=False)
+    return parser.add_argument
 
 
 def add_layout(add: Add) -> None:
@@ -44,6 +45,12 @@ def model_of(arguments: Arguments, path: str) -> dl.Model:
         path = str(path_of(path))
     model = dl.load(path, arguments.time_axis, arguments.frame_size)
     return dl.carry_state(model) if arguments.carry_state else model
+
+
+def options_for(function: Callable[..., Any], arguments: Arguments) -> dict[str, Any]:
+    """Each option has a parameter of its name."""
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in vars(arguments).items() if name in parameters}
 
 
 def say(*notes: object) -> None:

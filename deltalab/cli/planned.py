@@ -8,7 +8,17 @@ from typing import Any
 import deltalab as dl
 from deltalab.answer import pages
 from deltalab.answer.page import Page, Table
-from deltalab.cli.options import Arguments, add_layout, add_model, add_plan, command, model_of, say
+from deltalab.cli.options import (
+    Arguments,
+    add_layout,
+    add_model,
+    add_plan,
+    command,
+    model_of,
+    options_for,
+    say,
+    show,
+)
 from deltalab.cores import TARGETS
 from deltalab.cores.devices import DEFAULT_DEVICE
 from deltalab.emulate.toolchain import COMPILERS
@@ -51,28 +61,31 @@ def add_commands(commands: Any) -> None:
     export("--out", required=True, metavar="DIR")
     export("--name", default="model", help="the prefix of files and symbols")
     export("--self-test", action="store_true", help="add a test to run on your board")
+    export("--package", action="store_true", help="as a library for Arduino, ESP-IDF and CMake")
     export("--no-check", action="store_true", help="skip the check of parity")
 
 
 def _report(a: Arguments) -> int:
-    outside = {"frame_cycles": a.frame_cycles, "sensor_ua": a.sensor_ua}
-    given = dl.Assumptions(a.sample_rate, a.reserved_ram, a.reserved_flash, **outside)
-    question = model_of(a, a.model), a.stride, a.ram_budget, a.device, given, a.compiler
-    found, source = dl.report(*question, self_test=a.self_test), [a.model]
-    for flag, value in (("--time-axis", a.time_axis), ("--frame-size", a.frame_size)):
+    given = dl.Assumptions(**options_for(dl.Assumptions, a))
+    model = model_of(a, a.model)
+    report = dl.report(
+        model, a.stride, a.ram_budget, a.device, given, a.compiler, None, a.self_test
+    )
+    source = [a.model]
+    for flag, value in ("--time-axis", a.time_axis), ("--frame-size", a.frame_size):
         source += [] if value is None else [flag, str(value)]
     if a.json:
-        print(json.dumps(found.as_dict(source), indent=2))
+        print(json.dumps(report.as_dict(source), indent=2))
     else:
-        evidence = pages.details(found) if a.details else ""
-        profile = pages.profile(found.measurement) if a.profile else ""
-        print(Page(pages.answer(found, source), evidence, profile))
-    return int(not found.parity.ok)
+        evidence = pages.details(report) if a.details else ""
+        profile = pages.profile(report.measurement) if a.profile else ""
+        print(Page(pages.answer(report, source), evidence, profile))
+    return int(not report.parity.ok)
 
 
 def _export(a: Arguments) -> int:
     plan = Case(model_of(a, a.model), a.stride, a.ram_budget, a.device).plan
-    print(repr(plan), *dl.export(plan, a.out, a.name, a.self_test, not a.no_check), sep="\n")
+    show(repr(plan), *dl.export(plan, a.out, a.name, a.self_test, not a.no_check, a.package))
     say(*plan.model.notes)
     return 0
 
@@ -90,14 +103,16 @@ def _bench(a: Arguments) -> int:
 
     def row(case: Case) -> tuple[Any, ...]:
         exact = dl.check_parity(case.plan, compiler=a.compiler, quick=True).ok
-        m, window = case.measurement, case.per_window.measurement.cycles
-        cycles, name = window, "per window"
-        if found := baselines[case.model]:
-            cycles, name = found.measurement.cycles, f"CMSIS-NN, {found.origin.partition(':')[0]}"
-            name += "" if found.parity else ", NO PARITY"
-        own = m.cycles, m.per_mac, m.worst_push, m.ram_bytes, m.flash_bytes
+        m = case.measurement
+        cycles = window = case.per_window.measurement.cycles
+        name = "per window"
+        if baseline := baselines[case.model]:
+            cycles = baseline.measurement.cycles
+            name = f"CMSIS-NN, {baseline.origin.partition(':')[0]}"
+            name += "" if baseline.parity else ", NO PARITY"
+        costs = m.cycles, m.per_mac, m.worst_push, m.ram_bytes, m.flash_bytes
         gains = cycles / m.cycles, window / m.cycles, cycles / window
-        return case.model.name, case.stride, exact, *own, *gains, cycles, name
+        return case.model.name, case.stride, exact, *costs, *gains, cycles, name
 
     models = [model_of(a, path) for path in a.models]
     baselines = dict(zip(models, in_parallel(cmsis, models), strict=True))
@@ -114,6 +129,6 @@ def _bench(a: Arguments) -> int:
 
 
 def _cmsis(a: Arguments) -> int:
-    found = dl.measure_cmsis(model_of(a, a.model), a.library, a.include, a.core, a.flags)
-    print(json.dumps(asdict(found), indent=2) if a.json else pages.page_of(found))
-    return int(not found.parity)
+    baseline = dl.measure_cmsis(model_of(a, a.model), a.library, a.include, a.core, a.flags)
+    print(json.dumps(asdict(baseline), indent=2) if a.json else pages.page_of(baseline))
+    return int(not baseline.parity)

@@ -1,10 +1,9 @@
 """The commands that read a recording: run, convert and unpad."""
 
-import inspect
 import itertools
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from deltalab.cli.options import (
     add_plan,
     command,
     model_of,
+    options_for,
     say,
     show,
 )
@@ -65,17 +65,11 @@ def add_commands(commands: Any) -> None:
         add("--out", required=True, type=Path, metavar="NEW.tflite")
 
 
-def _options(arguments: Arguments, function: Callable[..., Any]) -> dict[str, Any]:
-    """Each option has a parameter of its name."""
-    parameters = inspect.signature(function).parameters
-    return {name: value for name, value in vars(arguments).items() if name in parameters}
-
-
 def _run(arguments: Arguments) -> int:
     model = model_of(arguments, arguments.model)
     plan = dl.make_plan(model, arguments.stride, arguments.ram_budget)
     recording, signal, line = take(
-        arguments.recording, model, Stated(**_options(arguments, Stated))
+        arguments.recording, model, Stated(**options_for(Stated, arguments))
     )
     say(*model.notes, line)
     if model.carries_state:
@@ -110,7 +104,7 @@ def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> No
 
 def _convert(arguments: Arguments) -> int:
     files = arguments.model, *arguments.calibrate
-    conversion = dl.convert(files[0], files[1:], **_options(arguments, dl.convert))
+    conversion = dl.convert(files[0], files[1:], **options_for(dl.convert, arguments))
     _save(conversion.model, arguments.out, [*files, *conversion.side_files])
     show(conversion.worded(as_flag), f"Wrote {arguments.out}.")
     return 0
@@ -118,9 +112,9 @@ def _convert(arguments: Arguments) -> int:
 
 def _unpad(arguments: Arguments) -> int:
     model = model_of(arguments, arguments.model)
-    stated = Stated(**_options(arguments, Stated))
+    stated = Stated(**options_for(Stated, arguments))
     notes = [*model.notes]
-    options = _options(arguments, dl.unpad)
+    options = options_for(dl.unpad, arguments)
     options["model"] = model
     if arguments.recording is not None:
         recording, signal, line = take(arguments.recording, model, stated)

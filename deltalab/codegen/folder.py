@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -31,7 +30,7 @@ def replace_export(files: Mapping[str, str], folder: Path, name: str) -> list[Pa
             possible = {*files, *(name + ending for ending in _OPTIONAL)}
             earlier = {file for file in possible if _is_ours(folder / file, name)}
             with (
-                held_back(signal.SIGINT, signal.SIGTERM),
+                held_back(),
                 tempfile.TemporaryDirectory(".part", ".deltalab-", folder) as staging,
             ):
                 _swap_in(files, earlier, folder, Path(staging))

@@ -3,7 +3,7 @@
 import functools
 import os
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from deltalab.cores.flash import LINES, Flash
 from deltalab.errors import Refused, check_number
 
 DEFAULT_DEVICE = "STM32L476RG"  # the usual device for an M4
+# A core with no timing table borrows the nearest path through the kernels that has one.
+BORROWED = {"M7": "M4", "M55": "M4", "RISC-V": "M3", "Xtensa": "M3"}
 # What is assumed where a device does not say.
 TYPICAL_VOLTS = 1.8
 TYPICAL_FLASH = Flash(wait_states=4, line=8, data_cache=0, code_cache=1024)
@@ -49,7 +51,9 @@ class Device:
                 value = getattr(self, field)
                 raise Refused(f"The {field} of {self.name!r} must be {rule}, not {value!r}.")
 
-        must(self.core in list(TARGETS), "core", f"one of {', '.join(TARGETS)}")
+        cores = [*TARGETS, *BORROWED]
+        object.__setattr__(self, "core", _as_listed(self.core, cores))
+        must(self.core in cores, "core", f"one of {', '.join(cores)}")
         for field in (*_POSITIVE, *_MAY_BE_ZERO):
             if (value := getattr(self, field)) is not None:
                 check_number(f"{field} of {self.name!r}", value, field in _MAY_BE_ZERO)
@@ -66,7 +70,7 @@ class Device:
     def wait_states_at(self, volts: float | None = None) -> int | None:
         volts = volts or self.volts or TYPICAL_VOLTS
         slower = [int(count) for limit, count in self.wait_states_below if volts < limit]
-        return max(slower, default=self.wait_states)
+        return max(slower, default=self.wait_states) if self.is_metered else 0
 
     def flash(self, wait_states: int | None = None) -> Flash:
         given = {
@@ -78,8 +82,12 @@ class Device:
         return replace(TYPICAL_FLASH, **{k: own for k, own in given.items() if own is not None})
 
     @property
+    def is_metered(self) -> bool:
+        return self.core in TARGETS
+
+    @property
     def target(self) -> Target:
-        return TARGETS[self.core]
+        return TARGETS[BORROWED.get(self.core, self.core)]
 
     @property
     def ram_bytes(self) -> int:
@@ -93,6 +101,11 @@ class Device:
     @property
     def flash_bytes(self) -> int:
         return int(1024 * self.flash_kb)
+
+
+def _as_listed(name: str, names: Iterable[str]) -> str:
+    """In the list's own letter case. The last one counts, which is the user's."""
+    return {known.lower(): known for known in names}.get(str(name).lower(), name)
 
 
 def _are_pairs(rows: object) -> bool:
@@ -135,12 +148,12 @@ def device_named(device: str | Device) -> Device:
     if isinstance(device, Device):
         return device
     known = devices()
-    if device not in known:
+    if (name := _as_listed(device, known)) not in known:
         raise Refused(
             f"There is no device {device!r}: choose from {', '.join(known)}, or add it to a "
             "devices.toml in this folder."
         )
-    return known[device]
+    return known[name]
 
 
 def usual_device(core: str) -> Device:
@@ -151,7 +164,7 @@ def usual_device(core: str) -> Device:
 def chosen(device: str | Device | None, core: str | Target | None) -> tuple[Device | None, Target]:
     """The part that is named, if one is, and the core to build for."""
     part = None if device is None else device_named(device)
-    target = target_of(core or (part.core if part else "M4"))
-    if part and part.core != target.name:
-        raise Refused(f"{part.name} has an {part.core}, not an {target.name}: leave the core out.")
+    target = target_of(core or (part.target if part else "M4"))
+    if part and part.target != target:
+        raise Refused(f"The {part.name} has no {target.name} core: leave the core out.")
     return part, target

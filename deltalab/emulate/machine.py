@@ -4,7 +4,6 @@ import bisect
 import contextlib
 import io
 import mmap
-import signal
 
 import unicorn
 from elftools.common.exceptions import ELFError
@@ -156,7 +155,7 @@ class Machine:
         self.tracer.start(limit, keep)
         check_not_stopping()
         try:
-            with held_back(signal.SIGINT, signal.SIGTERM):  # the tracer's callbacks swallow them
+            with held_back():  # the tracer's callbacks swallow them
                 cpu.emu_start(entry | 1, RETURN)
             problem = f"No return: a runaway loop of {limit:,} instructions, or a sleep,"
         except unicorn.UcError as error:

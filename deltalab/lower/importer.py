@@ -59,7 +59,8 @@ def load(
     walk = Walk(quirks.with_signed_ends(graph), shape, axis)
     views = walk.run()
     disagreements, obstacle = quirks.disagreements(graph, walk.misshapen)
-    origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle, frame_size is not None)
+    framed = frame_size is not None
+    origin = Origin(content, shape, axis, walk.logits_tensor(), obstacle, framed, (*disagreements,))
     notes += disagreements
     if graph.metadata.loss:
         notes.append(graph.metadata.loss)
@@ -75,7 +76,7 @@ def load(
         notes += [] if graph.metadata.classes else [_HEADS_NOTE.format(scored[0])]
     joined = views[0] if len(views) == 1 else np.concatenate([view.ravel() for view in views])
     layers = walk.network.finish(joined)
-    metadata = _for_layout(graph, frame, frame_size is not None)
+    metadata = _for_layout(graph, frame, framed)
     model = Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
     if not about_time or metadata.channels or ranges:
         return model

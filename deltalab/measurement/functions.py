@@ -32,10 +32,10 @@ def time_function(
         raise Refused(f"{str(elf)!r} is not a file: check the path.")
     program = elf if isinstance(elf, bytes) else Path(elf).read_bytes()
     machine = Machine(program, target, origin=origin)
-    values = [machine.allocate(each) if isinstance(each, bytes) else each for each in arguments]
+    values = [machine.allocate(given) if isinstance(given, bytes) else given for given in arguments]
     meter = Meter(machine)
     meter.add(machine.trace(function, *values, limit=limit))
-    estimate = meter.work().on(part.flash()) if part else None
+    estimate = meter.work().on(part.flash()) if part and part.is_metered else None
     return replace(meter.tally(), device_cycles=estimate, result=machine.result)
 
 

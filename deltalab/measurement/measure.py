@@ -56,6 +56,12 @@ class Measurement:
         return Work(self.cycles, self.stalls, self.misses)
 
     @property
+    def device_cycles(self) -> float | None:
+        """The estimate for its device, with stalls and wait states, if the core has a table."""
+        part = self.device
+        return self.decision.on(part.flash()) if part and part.is_metered else None
+
+    @property
     def ram_bytes(self) -> int:
         return self.static_ram_bytes + self.stack_bytes
 

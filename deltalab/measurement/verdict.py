@@ -1,10 +1,11 @@
 """From emulated cycles to a device's time, load, fit and energy."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from deltalab.cores.devices import Device, device_named, usual_device
+from deltalab.cores.flash import Flash
 from deltalab.errors import Refused, Setting
 from deltalab.measurement.assumptions import Assumptions
 from deltalab.measurement.measure import Measurement
@@ -12,8 +13,11 @@ from deltalab.verify.self_test import BoardResult, read_line
 
 UNTESTED_ERROR = 0.2  # allowed for on a core whose estimate was never held against silicon
 
+MOST_MACS_PER_CYCLE = 2  # of SMLAD; the kernels use nothing wider on any core
+FLASH_MARGIN = 1.5  # another compiler's code can be this many times as large
 
-class Range(NamedTuple):
+
+class Bounds(NamedTuple):
     """The cycles less and plus their error; in energy, at the low and the high current."""
 
     best: float
@@ -29,69 +33,81 @@ class Verdict:
     assumptions: Assumptions  # with none left open
     given: Assumptions
     board: BoardResult | None = None
-    slowdown: float = 1  # of the estimate, as a board showed it on another plan
+    slowdown: float | None = None  # a board's cycles over the estimate, on this or another plan
 
     @property
     def rate_known(self) -> bool:
         return bool(self.given.sample_rate or self.measurement.sample_rate)
 
     @property
+    def time_known(self) -> bool:
+        return self.device.is_metered or self.slowdown is not None
+
+    @property
+    def load_known(self) -> bool:
+        return self.time_known and self.rate_known
+
+    @property
     def guessed(self) -> tuple[str, ...]:
         """The assumptions that neither the user nor the device gave."""
-        own = {
+        stated = {
             "low_ua_per_mhz": self.device.run_ua_per_mhz,
             "sleep_ua": self.device.sleep_ua,
             "wait_states": self.device.wait_states_at(self.assumptions.volts),
         }
-        return tuple(n for n in own if own[n] is None and getattr(self.given, n) is None)
+        return tuple(name for name in stated if stated[name] is getattr(self.given, name) is None)
 
     # Time
 
     @property
+    def flash(self) -> Flash:
+        return self.device.flash(self.assumptions.wait_states)
+
+    @property
     def estimated_cycles(self) -> float:
         """The network's for one decision, with stalls and wait states."""
-        return self.measurement.decision.on(self.device.flash(self.assumptions.wait_states))
+        return self.measurement.decision.on(self.flash)
 
     @property
     def timed_on_board(self) -> BoardResult | None:
         return self.board if self.board and self.board.ok and self.board.cycles else None
 
     @property
-    def board_ratio(self) -> float:
-        """The board's cycles over the estimate's, or 1 without any."""
-        return self.timed_on_board.cycles / self.estimated_cycles if self.timed_on_board else 1
-
-    @property
     def cycles(self) -> float:
         """What the verdict rests on: the board's count if there is one, or else the estimate."""
         board = self.timed_on_board
-        network = board.cycles if board else self.slowdown * self.estimated_cycles
+        network = board.cycles if board else (self.slowdown or 1) * self.estimated_cycles
         return network + self.measurement.stride * self.assumptions.frame_cycles
 
     @property
     def worst_push(self) -> float:
-        board, flash = self.timed_on_board, self.device.flash(self.assumptions.wait_states)
-        network = board.worst_push if board else self.slowdown * self.measurement.slowest.on(flash)
-        return network + self.assumptions.frame_cycles
+        board = self.timed_on_board
+        estimate = (self.slowdown or 1) * self.measurement.slowest.on(self.flash)
+        return (board.worst_push if board else estimate) + self.assumptions.frame_cycles
 
     @property
     def error(self) -> float:
         """Of `cycles`, as a fraction."""
         return 0 if self.timed_on_board else self.device.target.error or UNTESTED_ERROR
 
-    def _with_error(self, value: float) -> Range:
-        return Range(value * (1 - self.error), value * (1 + self.error))
+    def _with_error(self, value: float) -> Bounds:
+        return Bounds(value * (1 - self.error), value * (1 + self.error))
 
     def in_ms(self, cycles: float) -> float:
+        if not self.time_known:
+            raise Refused(
+                f"The {self.device.name}'s {self.device.core} core has no timing table: time, load "
+                "and battery life need a line from the export's self-test on your board."
+            )
         return cycles / self.device.mhz / 1000
 
     @property
-    def ms(self) -> Range:
+    def ms(self) -> Bounds:
         """For one decision."""
         return self._with_error(self.in_ms(self.cycles))
 
     @property
-    def worst_push_ms(self) -> Range:
+    def worst_push_ms(self) -> Bounds:
         return self._with_error(self.in_ms(self.worst_push))
 
     @property
@@ -100,17 +116,20 @@ class Verdict:
         return 1000 / (self.assumptions.sample_rate or 1)
 
     @property
-    def load(self) -> Range:
+    def load(self) -> Bounds:
         """Of the CPU; above 1 it cannot keep up."""
-        return Range(*(ms / self.deadline_ms / self.measurement.stride for ms in self.ms))
+        return Bounds(*(ms / self.deadline_ms / self.measurement.stride for ms in self.ms))
+
+    @property
+    def is_too_slow(self) -> bool:
+        return self.load_known and self.load.worst > 1
 
     @property
     def queue(self) -> int:
         """The samples that can arrive during a decision's work, if a push can outlast one."""
-        late = (
-            self.rate_known and self.load.worst <= 1 < self.worst_push_ms.worst / self.deadline_ms
-        )
-        return math.ceil(self.ms.worst / self.deadline_ms) if late else 0
+        if self.load_known and self.load.worst <= 1 < self.worst_push_ms.worst / self.deadline_ms:
+            return math.ceil(self.ms.worst / self.deadline_ms)
+        return 0
 
     @property
     def highest_rate(self) -> float:
@@ -122,23 +141,28 @@ class Verdict:
 
     # Energy
 
-    def _microamps(self) -> Range:
+    def _microamps(self) -> Bounds:
         """On average. A CPU that cannot keep up never sleeps, and draws no more than that."""
-        a, awake = self.assumptions, [min(1, load) for load in self.load]
-        running = (self.device.mhz * (each or 0) for each in (a.low_ua_per_mhz, a.high_ua_per_mhz))
-        pairs = zip(awake, running, strict=True)
-        return Range(*(a.sensor_ua + on * ua + (1 - on) * (a.sleep_ua or 0) for on, ua in pairs))
+        assumed = self.assumptions
+
+        def drawn(load: float, ua_per_mhz: float | None) -> float:
+            awake = min(1, load)
+            running = awake * self.device.mhz * (ua_per_mhz or 0)
+            return running + (1 - awake) * (assumed.sleep_ua or 0) + assumed.sensor_ua
+
+        return Bounds(*map(drawn, self.load, (assumed.low_ua_per_mhz, assumed.high_ua_per_mhz)))
 
     @property
-    def microjoules(self) -> Range:
+    def microjoules(self) -> Bounds:
         """For one decision, with the sleep until the next."""
-        volts, period = self.assumptions.volts or 0, self.measurement.stride * self.deadline_ms
+        volts = self.assumptions.volts or 0
+        period = self.measurement.stride * self.deadline_ms
         pairs = zip(self._microamps(), self.ms, strict=True)
-        return Range(*(volts * ua * max(period, ms) / 1000 for ua, ms in pairs))
+        return Bounds(*(volts * ua * max(period, ms) / 1000 for ua, ms in pairs))
 
     @property
-    def battery_days(self) -> Range:
-        return Range(*(1000 * self.assumptions.battery_mah / ua / 24 for ua in self._microamps()))
+    def battery_days(self) -> Bounds:
+        return Bounds(*(1000 * self.assumptions.battery_mah / ua / 24 for ua in self._microamps()))
 
     @property
     def days(self) -> float:
@@ -165,43 +189,50 @@ class Verdict:
         return int(self.device.flash_bytes - used)
 
     @property
+    def fits(self) -> bool:
+        return min(self.free_ram, self.free_flash) >= 0
+
+    @property
     def obstacles(self) -> list[str]:
         """What rules the plan out, even if only within the estimate's error."""
-        m, found = self.measurement, []
+        obstacles = []
         if self.board and not self.board.ok:
-            found.append("The self-test failed on your board: check the compiler's flags.")
+            obstacles.append("The self-test failed on your board: check the compiler's flags.")
         if self.free_ram < 0:
-            parts = [f"state {m.static_ram_bytes:,}", f"stack {m.stack_bytes:,}"]
-            parts.append(f"output {m.output_size:,}")
-            if self.queue:
-                parts.append(f"queue {self.queue * m.frame_size:,}")
-            if m.static_ram_bytes > self.device.bank_bytes < self.device.ram_bytes:
-                parts.append(f"the largest bank has {self.device.bank_bytes:,}")
-            found.append(f"RAM is {-self.free_ram:,} B short ({', '.join(parts)}).")
+            obstacles.append(f"RAM is {-self.free_ram:,} B short ({self._ram_in_parts()}).")
         if self.free_flash < 0:
-            found.append(f"Flash is {-self.free_flash:,} B short.")
-        if self.rate_known and self.load.worst > 1:
-            alone = self.in_ms(self.assumptions.frame_cycles) / self.deadline_ms
-            why = f": the front end alone takes {alone:.0%} of it" if alone > 0.9 else ""
-            found.append(f"The CPU {'does' if self.load.best > 1 else 'may'} not keep up{why}.")
-        return found
+            obstacles.append(f"Flash is {-self.free_flash:,} B short.")
+        if self.is_too_slow:
+            front_end = self.in_ms(self.assumptions.frame_cycles) / self.deadline_ms
+            why = f": the front end alone takes {front_end:.0%} of it" if front_end else ""
+            obstacles.append(f"The CPU {'does' if self.load.best > 1 else 'may'} not keep up{why}.")
+        return obstacles
+
+    def _ram_in_parts(self) -> str:
+        m = self.measurement
+        parts = f"state {m.static_ram_bytes:,}, stack {m.stack_bytes:,}, output {m.output_size:,}"
+        if self.queue:
+            parts += f", queue {self.queue * m.frame_size:,}"
+        if m.static_ram_bytes > self.device.bank_bytes < self.device.ram_bytes:
+            parts += f", the largest bank has {self.device.bank_bytes:,}"
+        return parts
 
     @property
     def problems(self) -> list[str]:
         """The obstacles, and what needs care."""
-        found, used = self.obstacles, self.measurement.flash_bytes
+        problems = self.obstacles
         if self.queue:
             does = "does" if self.worst_push_ms.best > self.deadline_ms else "may"
-            found.append(
+            problems.append(
                 f"The worst push {does} not finish before the next sample: buffer up to "
                 f"{self.queue:,} samples."
             )
-        if 0 <= 2 * self.free_flash < used:
-            share = used / (used + self.free_flash)
-            found.append(
-                f"It takes {share:.0%} of the flash, so whether it fits depends on the compiler."
+        used = self.measurement.flash_bytes
+        if used <= (room := used + self.free_flash) < FLASH_MARGIN * used:
+            problems.append(
+                f"It takes {used / room:.0%} of the flash, so its fit depends on the compiler."
             )
-        return found
+        return problems
 
 
 def judge(
@@ -215,10 +246,20 @@ def judge(
     `self_test` is the line from that very plan on that device.
     """
     part = device_named(device or measurement.device or usual_device(measurement.core))
-    if part.core != measurement.core:
+    if part.target.name != measurement.core:
         raise Refused(
-            f"{part.name} has an {part.core}: measure with ", Setting("device", part.name), "."
+            f"The {part.name} has another core: measure with ", Setting("device", part.name), "."
         )
     given = assumptions or Assumptions()
     board = read_line(self_test, measurement.code, part) if self_test else None
-    return Verdict(part, measurement, given.completed(part, measurement.sample_rate), given, board)
+    assumed = given.completed(part, measurement.sample_rate)
+    verdict = Verdict(part, measurement, assumed, given, board)
+    if not (timed := verdict.timed_on_board):
+        return verdict
+    if timed.cycles * MOST_MACS_PER_CYCLE < measurement.macs:
+        raise Refused(
+            f"The self-test counted {timed.cycles:,} for a decision, and its {measurement.macs:,} "
+            "MACs cannot be done in so few cycles. Its clock must count the CPU's cycles: multiply "
+            f"a timer's microseconds by {part.mhz:g}."
+        )
+    return replace(verdict, slowdown=timed.cycles / verdict.estimated_cycles)

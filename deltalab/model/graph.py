@@ -58,6 +58,7 @@ class Origin:
     logits_tensor: int | None = None
     tflm_obstacle: str | None = None  # why tflite-micro cannot judge this file
     framed: bool = False  # the user gave the size of a frame
+    quirks: tuple[str, ...] = ()  # the notes on where runtimes disagree, which few can act on
     turned: bool = False  # time is not on the usual axis, since that shares nothing
 
 

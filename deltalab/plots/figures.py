@@ -14,8 +14,6 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from deltalab.answer.page import Table
-
 # Okabe and Ito's palette, which the colour-blind can tell apart, and three more.
 COLOURS = "#0072B2 #E69F00 #009E73 #CC79A7 #56B4E9 #D55E00 #F0E442 #332288 #999999 #882255".split()  # noqa: SIM905
 _DRAWING = threading.Lock()  # matplotlib's settings are global
@@ -129,13 +127,6 @@ def strips(
         return {kind: Patch(color=colour) for kind, colour in colours.items() if kind in present}
 
     return _picture(title, 0.2 + 0.33 * len(rows), _room_for(rows), draw)
-
-
-def table(rows: Iterable[Mapping[str, object]]) -> Table:
-    """The keys are the columns' headers."""
-    rows = list(rows)
-    headers = list(dict.fromkeys(key for row in rows for key in row))
-    return Table(headers, [[row.get(key) for key in headers] for row in rows])
 
 
 def _colours(labels: Iterable[str]) -> dict[str, str]:

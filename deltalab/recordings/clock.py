@@ -37,8 +37,8 @@ def read_clock(sheet: Sheet, spare: list[int], wanted: float | None, window: int
     rates = {float(rate.replace(",", ".")) for rate in re.findall(_TITLE_RATE, sheet.title)}
     written = rates.pop() if len(rates) == 1 else sheet.rate
     times, unit, name = _readings(sheet, spare)
-    if (untimed := np.isnan(times)).any():
-        line = sheet.lines[untimed.argmax()]
+    if not all(is_timed := np.isfinite(times)):
+        line = sheet.lines[is_timed.argmin()]
         raise Refused(
             f"Row {line} of the recording has no time on the clock {name}: mend or remove it."
         )

@@ -72,7 +72,7 @@ def recording_of(
         clock = read_clock(sheet, spare, rate, window)
     if clock.rate is not None:
         check_number("recording's rate", clock.rate)
-    about_rate = rate and _about_rate(sheet, spare, all(own_form), clock, rate)
+    about_rate = _about_rate(sheet, spare, all(own_form), clock, rate) if rate else None
 
     if questions := [*filter(None, [about_columns, about_units, about_rate])]:
         raise (OtherChannels if about_columns else Refused)(

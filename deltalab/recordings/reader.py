@@ -64,5 +64,5 @@ def read_recording(
 
 def read_labels(path: Source, model: Model, column: str | int, **options: Any) -> np.ndarray:
     """The text in `column` for each sample that read_recording gives with the same options."""
-    stated = Stated(**options | {"allow_clipping": True}, labels=column)
-    return np.asarray(take(path, model, stated)[0].labels())
+    options.update(allow_clipping=True, labels=column)
+    return np.asarray(take(path, model, Stated(**options))[0].labels())

@@ -1,6 +1,7 @@
 """An export's self-test, with the checksum that it must find, and the line that it gives."""
 
 import hashlib
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -23,6 +24,7 @@ from deltalab.verify.parity import WORK
 SEEDS = range(0, 4 << 20, 1 << 20)  # tried in turn, until the decisions differ
 BOARD_WORK = 2 * 10**7  # MACs: a second or so
 OTHER_CORE = "00000000"  # in place of the fingerprint, where the C was built for another core
+_OTHER_SETS = {"RISC-V": 4, "Xtensa": 5}  # as the C numbers them
 _LINE = re.compile(
     r"self-test\s+(ok|FAILED)\s+plan=([0-9a-f]{8})\s+stride=(\d{1,10})\s+"
     r"decision=(\d{1,10})\s+mean=\d{1,10}\s+worst=(\d{1,10})\s+cycles"
@@ -60,7 +62,8 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
         "places": ", ".join(map(str, places[:period])),
         "fingerprint": fingerprint(code_of(generate(plan)), plan.part),
         "other_core": OTHER_CORE,
-        "instruction_set": 1 + list(Isa).index(plan.target.isa),
+        "instruction_set": _OTHER_SETS.get(plan.part.core, 1 + list(Isa).index(plan.target.isa)),
+        "mhz": math.ceil(plan.part.mhz),
         "stride": plan.stride,
     }
     source, declarations = filled("self_test.c", fields), filled("self_test.h", fields)
@@ -71,17 +74,18 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
 
 def _expected_rows(plan: Plan, ends: np.ndarray, seed: int) -> tuple[np.ndarray, str]:
     """For each decision, its output and then its last column of logits; and whose they are."""
-    model, reference = plan.source, "deltalab's NumPy reference"
+    model = plan.source
+    reference = "deltalab's NumPy reference"
     if model.carries_state:
         signal = _signal(model, np.arange(ends[-1]), seed)
-        found = ends_of(model, run_over_stream(model, signal, plan.stride))
+        results = ends_of(model, run_over_stream(model, signal, plan.stride))
     else:
         windows = _signal(model, ends[:, None] + np.arange(-model.window, 0), seed)
-        found, reference = reference_of(model, windows)
-    if model.logits is None or found.logits is None:
-        return found.outputs, reference
-    last_column = found.logits[:, -model.layers[model.logits].features :]
-    return np.hstack([found.outputs, last_column]), reference
+        results, reference = reference_of(model, windows)
+    if model.logits is None or results.logits is None:
+        return results.outputs, reference
+    last_column = results.logits[:, -model.layers[model.logits].features :]
+    return np.hstack([results.outputs, last_column]), reference
 
 
 def _stretch(model: Model) -> int:
@@ -99,12 +103,12 @@ def _signal(model: Model, samples: np.ndarray, seed: int) -> np.ndarray:
     """The frames that the C's signal_at gives."""
     sample = samples[..., None].astype(np.int64)
     stretch = _mix(seed + sample // _stretch(model))
-    own = _mix(stretch + np.arange(model.frame_size))
-    phase = (sample * (1 + (own >> 8 & 255) // (1 + (own >> 16 & 15))) + own) & 255
+    channel = _mix(stretch + np.arange(model.frame_size))
+    phase = (sample * (1 + (channel >> 8 & 255) // (1 + (channel >> 16 & 15))) + channel) & 255
     wave = np.minimum(phase, 255 - phase) - 64
-    noise = (_mix(own + sample) & 127) - 64
+    noise = (_mix(channel + sample) & 127) - 64
     swing = np.trunc((2 * wave + noise) * (1 << (stretch & 3)) / 8)
-    centre = np.where(stretch & 4, model.input.zero_point, 0) + (own >> 26) - 32
+    centre = np.where(stretch & 4, model.input.zero_point, 0) + (channel >> 26) - 32
     return np.clip(centre + swing, -128, 127).astype(np.int8)
 
 
@@ -137,13 +141,13 @@ def fingerprint(code: str, device: Device) -> str:
 
 def read_line(line: str, code: str, device: Device) -> BoardResult:
     """It must be from that C, exported for that device. A logger's text may stand around it."""
-    found = _LINE.search(line)
-    if not found:
+    match = _LINE.search(line)
+    if not match:
         raise Refused(
             "This is not a whole line from the self-test: paste all of it, from 'self-test' to "
             "'cycles'."
         )
-    result = BoardResult(found[1] == "ok", found[2], *map(int, found.groups()[2:]))
+    result = BoardResult(match[1] == "ok", match[2], *map(int, match.groups()[2:]))
     if result.plan == OTHER_CORE:
         raise Refused(
             "The self-test ran on another kind of core than its export was made for, or without "

@@ -59,8 +59,12 @@ static uint32_t no_clock(void)
 #else
 #define INSTRUCTION_SET __ARM_ARCH_ISA_THUMB
 #endif
+#elif defined(__riscv)
+#define INSTRUCTION_SET 4
+#elif defined(__XTENSA__)
+#define INSTRUCTION_SET 5
 #else
-#define INSTRUCTION_SET 0 /* no Cortex-M */
+#define INSTRUCTION_SET 0 /* such as a PC */
 #endif
 
 /* Times from another kind of core say nothing of the part that this was exported for. */
@@ -70,7 +74,7 @@ static uint32_t no_clock(void)
 #define PLAN " plan=" "${other_core}"
 #endif
 
-#if INSTRUCTION_SET >= 2 /* Armv7-M, and the mainline of Armv8-M and Armv8.1-M */
+#if INSTRUCTION_SET == 2 || INSTRUCTION_SET == 3 /* Armv7-M, and the mainline of Armv8-M */
 #define REGISTER(address) (*(volatile uint32_t *)(address))
 
 static uint32_t dwt_cycles(void)

@@ -3,8 +3,8 @@ ENTRY(reset)
 
 SECTIONS
 {
-    .text FLASH : { KEEP(*(.vectors)) *(.text .text.* .rodata .rodata.*) }
-    .bss RAM : { bss_start = .; *(.bss .bss.* COMMON) bss_end = .; }
+    .text FLASH : { KEEP(*(.vectors)) *(.text .text.* .rodata .rodata.* .srodata*) }
+    .bss RAM : { bss_start = .; *(.bss .bss.* .sbss* COMMON) bss_end = .; }
     stack_top = RAM + 16K;
     /DISCARD/ : { *(.ARM.exidx*) }
 }
