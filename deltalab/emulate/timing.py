@@ -51,7 +51,8 @@ def stall(target: Target, instruction: Instruction, before: Instruction | None, 
     cycles = taken * (1 + {Kind.LOAD: 1, Kind.TABLE_BRANCH: 2}.get(instruction.kind, 0))
     if not (before and instruction.base):
         return cycles
-    same_base = before.updates_base and before.base == instruction.base
+    chains = before.kind is Kind.LOAD and target.isa is Isa.DSP
+    same_base = before.updates_base and before.base == instruction.base and not chains
     late_address = before.kind is not Kind.LOAD and _addresses_with(instruction, before)
     return cycles + (same_base or late_address)
 
