@@ -19,6 +19,7 @@ from deltalab.emulate import toolchain
 from deltalab.emulate.machine import Machine
 from deltalab.engines import compiled
 from deltalab.engines.compiled import Emulated
+from deltalab.measurement.measure import measure_plan
 from deltalab.model.window import run_layers, windows_of
 from deltalab.verify.signals import varied_signal
 
@@ -103,10 +104,44 @@ def test_builds_without_warnings(core, compiler, tmp_path):
 
 
 @needs("arm-none-eabi-gcc")
-@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3"])
+@pytest.mark.parametrize("level", ["-O0", "-Og", "-Os", "-O3"])
 def test_exact_at_other_optimisation_levels(level, monkeypatch):
     built_with(monkeypatch, level)
     assert_parity(dl.check_parity(dl.make_plan(every_kernel(), 2), compiler="gcc"))
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("core", ["M4", "M0+"])
+def test_the_stack_holds_in_a_build_for_debugging(core, monkeypatch):
+    built_with(monkeypatch, "-Og")
+    plan = dl.make_plan(every_kernel(), 2, target=core)
+    assert measure_plan(plan, core, "gcc").stack_bytes <= plan.stack_bytes
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize(
+    ("core", "flags"),
+    [("M0+", ""), ("M3", ""), ("M33", ""), ("M4", "-mfloat-abi=hard -mfpu=fpv4-sp-d16")],
+)
+def test_it_links_when_the_assembler_is_not_told_the_core(core, flags, tmp_path, monkeypatch):
+    plan = dl.make_plan(every_kernel(), 2)
+    export(plan, tmp_path)
+    build(["arm-none-eabi-gcc", "-c", "model_dsp.S"], tmp_path)
+    files = {name: text for name, text in generate(plan).items() if name != "model_dsp.S"}
+    extra = [*flags.split(), str(tmp_path / "model_dsp.o"), "-Wl,--fatal-warnings"]
+    elf = toolchain.cross_compile(files, core, "gcc", extra)
+    monkeypatch.setattr(compiled, "_build", lambda *_: elf)
+    signal = with_rails(plan.model, 2)
+    assert (Emulated(plan, core).run(signal).outputs == expected(plan.model, signal, 2)).all()
+
+
+@needs("arm-none-eabi-gcc")
+@pytest.mark.parametrize("core", ["M4", "M0+"])
+def test_gcc_7_meets_nothing_that_came_later(core, tmp_path):
+    export(dl.make_plan(every_kernel(), 2), tmp_path)
+    command = [*toolchain.command("gcc", core), "-U__GNUC__", "-D__GNUC__=7", "-E", "model.c"]
+    source = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert "noinline" in source and "noipa" not in source and "GCC unroll" not in source
 
 
 @needs("g++")

@@ -85,7 +85,8 @@ def _assembly(constants: Constants) -> str:
     parts = [joined(sorted(constants.assembly))]
     for path, routines in constants.routines.items():
         lines = "\n".join(text.indented(routines.values()))
-        parts.append(f"#if {path} /* the routines that this model uses */\n{lines}\n#endif\n")
+        condition = f"#if ({path}) || DL_EVERY_PATH /* the routines that this model uses */"
+        parts.append(f"{condition}\n{lines}\n#endif\n")
     return "\n".join(parts)
 
 

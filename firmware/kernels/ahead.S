@@ -3,7 +3,7 @@
  * In the next period, `resume` adds their last tap. The patch is [two inputs][taps], or with
  * `spare` that of slide.S for a lone column. */
 #include "slide.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .macro ahead_tap tap, taps, x, next
     .if \tap + 1 < \taps

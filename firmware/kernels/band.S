@@ -3,7 +3,7 @@
  *
  * A patch is `halves` half steps. A long one has a loop, after the steps that start the sums. */
 #include "dot.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ WEIGHTS, SPARE
     .equ FIRST_OUT, FIFTH + 8

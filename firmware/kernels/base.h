@@ -5,6 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* No macro tells GCC's -Og from -O2, and it would outgrow the stack that the header promises. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__thumb__) && defined(__OPTIMIZE__) && \
+    !defined(__OPTIMIZE_SIZE__)
+#pragma GCC optimize("O2")
+#endif
+
 /* Clang for Thumb-1 otherwise keeps every constant and address on the stack, which triples it. */
 #if defined(__clang__) && defined(__thumb__) && !defined(__thumb2__)
 #define DL_SMALL_FRAME __attribute__((minsize))
@@ -21,6 +27,8 @@
 #define DL_WORD_ALIGNED __attribute__((aligned(4)))
 #if defined(__clang__)
 #define DL_CALLED static __attribute__((noinline, unused)) DL_SMALL_FRAME
+#elif __GNUC__ < 8
+#define DL_CALLED static __attribute__((noinline, noclone, unused))
 #else /* GCC 12 can miss a loop's stores, take its function for pure, and drop the call */
 #define DL_CALLED static __attribute__((noipa, unused))
 #endif
@@ -30,7 +38,7 @@
 #define DL_WORD_ALIGNED
 #endif
 
-#if !defined(__GNUC__) || !defined(__thumb__)
+#if !defined(__thumb__) || !(defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))
 #define DL_ROLLED
 #define DL_TWICE
 #define DL_UNROLL
@@ -51,7 +59,7 @@
 #if defined(__clang__) && defined(__thumb2__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define DL_SPELLED _Pragma("clang loop unroll(full)")
-#elif defined(__GNUC__) && !defined(__clang__) && defined(__thumb2__)
+#elif defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 8 && defined(__thumb2__)
 #define DL_SPELLED _Pragma("GCC unroll 24")
 #else
 #define DL_SPELLED
@@ -235,7 +243,11 @@ DL_INLINE uint32_t dl_wrapped(uint32_t x, uint32_t slots, uint32_t most)
         return x - (x * ((1u << bits) / slots + 1) >> bits) * slots;
 #endif
     (void)most;
-    return x % slots;
+    uint32_t slot = x % slots;
+    if (!DL_KNOWN(x)) { /* Clang would otherwise keep a counter on the stack for each word read */
+        DL_OPAQUE(slot);
+    }
+    return slot;
 }
 
 /* dl_ahead for any count up to `most`. */

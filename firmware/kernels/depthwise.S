@@ -5,7 +5,7 @@
  * channels 0 and 1 of both, then channels 2 and 3. Outputs lie `multiplier` bytes apart.
  * r4 to r7 are the sums, and r8 is the offset within a tap, which starts at `channels`. */
 #include "macros.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ LAST_OFFSET, FIFTH
     .equ OUTPUT_ZERO, FIFTH + 4

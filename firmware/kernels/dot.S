@@ -11,7 +11,7 @@
  * together, because each after the first then costs one cycle. A group's entry in `channels` is
  * the sums' starting values, and then a multiplier and a divisor for each. */
 #include "macros.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ OUT_END, FIFTH
     .equ ZERO_POINT, FIFTH + 4

@@ -6,7 +6,7 @@
  * `skip` is the bytes of weights to pass over after each four. The sums are r7, r10, r8 and r11,
  * since ADD can reach high registers. All routines share one loop, and so one section. */
 #include "macros.S"
-#if DL_THUMB == 1
+#if DL_THUMB == 1 || DL_EVERY_PATH
 
     .equ ROWS_ENTRY, 0  /* into the loop, whose first round starts part-way */
     .equ ROWS_ODD, 4    /* 4 if that is at the second of two inputs */

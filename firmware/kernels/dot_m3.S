@@ -5,9 +5,9 @@
  *
  * void four(const uint8_t *patch, int count, const uint8_t *weights, uint32_t *sums) */
 #include "macros.S"
-#if DL_THUMB == 2
+#if DL_THUMB == 2 || DL_EVERY_PATH
 
-    .macro four_products x, weights
+    .macro products_of_input x, weights
     and     r12, \weights, #0x00ff00ff
     mul     r12, r12, \x
     add     r8, r12
@@ -23,8 +23,8 @@
     ldr     r6, [r2, #4]
     ldrb    r3, [r0], #2
     ldr     r5, [r2], #8
-    four_products r3, r5
-    four_products r4, r6
+    products_of_input r3, r5
+    products_of_input r4, r6
     .endm
 
     .macro four_routine name
@@ -38,7 +38,7 @@
     bcc     .L\name\()_even
     ldrb    r3, [r0], #1
     ldr     r5, [r2], #4
-    four_products r3, r5
+    products_of_input r3, r5
 .L\name\()_even:                /* the first round starts part-way, so that any count fits */
     negs    r3, r1
     adds    r1, r0, r1, lsl #1

@@ -2,7 +2,7 @@
  * position from SECOND_OUT, and those of two from the addresses that take the place of EXCESS.
  * With the mode TOTALS they are left at OUT and SECOND_OUT, in the same form. */
 #include "dot.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .macro leave_sums positions
     ldr     r12, [sp, #OUT]

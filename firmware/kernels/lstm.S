@@ -5,7 +5,7 @@
  * The last two are the cell's limits, in both halves of a word. r0 to r3 walk the arrays, r4 and
  * r5 are the tables' middles, r6 is 3, and lr holds what the next gate multiplies. */
 #include "macros.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ LSTM_END, FIFTH
     .equ LSTM_TABLES, FIFTH + 4

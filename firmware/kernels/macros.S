@@ -5,9 +5,14 @@
     .section .note.GNU-stack, "", %progbits
 #endif
 
-#if DL_THUMB
+#if DL_THUMB || DL_EVERY_PATH
     .syntax unified
     .thumb
+#if DL_EVERY_PATH /* the object claims no more than any Cortex-M has, so that it links with all */
+    .arch   armv7e-m
+    .eabi_attribute Tag_CPU_arch, 11 /* v6-M */
+    .eabi_attribute Tag_CPU_arch_profile, 0
+#endif
 
 /* The linker protects the whole program's branches only if every object says that it does. */
 #if defined(__ARM_FEATURE_BTI_DEFAULT)

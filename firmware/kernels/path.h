@@ -5,6 +5,14 @@
  * such as the M3, and 1 on one without, such as the M0+. */
 #pragma once
 
+/* Some builds name the core to the compiler alone. The assembler then makes the routines of every
+ * path, and the linker keeps those that are called. */
+#if defined(__ASSEMBLER__) && defined(__arm__) && defined(__ELF__) && __ARM_ARCH < 6
+#define DL_EVERY_PATH 1
+#else
+#define DL_EVERY_PATH 0
+#endif
+
 #if defined(__GNUC__) && defined(__ELF__) && defined(__thumb__) && !defined(__ARM_BIG_ENDIAN) && \
     __ARM_ARCH_PROFILE == 'M' && (!defined(DL_DSP) || DL_DSP)
 #define DL_THUMB __ARM_ARCH_ISA_THUMB

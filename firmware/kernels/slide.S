@@ -4,7 +4,7 @@
  * takes two inputs through every tap, and loads each word of the patch once. It starts by passing
  * over .Lspare words of the patch and .Lpassed taps of the weights. */
 #include "dot.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .macro slide_tap tap, taps, words, x, next
     .if \tap + 1 < \taps

@@ -7,7 +7,7 @@
  * its multiplier and divisor. With `pads`, the biases of the first and the last position come
  * before them. r4 to r8 are the sums, and r3 walks the outputs. Two pixels go to a multiply. */
 #include "macros.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ STRIP_END, FIFTH
     .equ STRIP_ZERO, FIFTH + 4

@@ -5,7 +5,7 @@
  * bias, its taps with each four in the order 0, 2, 1, 3, and its multiplier and divisor.
  * r4 to r9 are the sums. Three rows' inputs take turns in r10 to r12, and taps in r2 and r3. */
 #include "macros.S"
-#if DL_DSP
+#if DL_DSP || DL_EVERY_PATH
 
     .equ ZIPPED_END, FIFTH
     .equ ZIPPED_ZERO, FIFTH + 4
