@@ -28,7 +28,8 @@ from deltalab.kernels.strip import StripKernel
 from deltalab.kernels.zipped import ZippedKernel
 from deltalab.measurement.measure import measure_plan
 from deltalab.model.fixedpoint import Requantiser, Scale
-from deltalab.model.ops import Weighted
+from deltalab.model.graph import Layer, Read
+from deltalab.model.ops import Gather, Weighted
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.cost import estimate_cycles
 from deltalab.plan.derive import with_cheapest_kernels
@@ -50,7 +51,7 @@ def pytest_generate_tests(metafunc):
 
 
 def kernel_names(plan):
-    return [kernel.name for kernel in plan.kernels.values()]
+    return [type(kernel).__name__.removesuffix("Kernel") for kernel in plan.kernels.values()]
 
 
 def any_compiler(seed):
@@ -194,7 +195,7 @@ def test_zipped_columns_are_exact_for_every_length_of_run(taps, stride):
         at: as_kernel(ZippedKernel, k) if isinstance(k, DepthwiseKernel) else k
         for at, k in plan.kernels.items()
     }
-    assert [k.name for k in kernels.values() if k.applies()].count("Zipped") == 6
+    assert [type(k) for k in kernels.values() if k.applies()].count(ZippedKernel) == 6
     assert_parity(dl.check_parity(replace(plan, kernels=kernels), quick=True))
 
 
@@ -392,6 +393,23 @@ def test_pixels_that_nothing_reads_are_not_computed():
     plan = dl.make_plan(model)
     assert [layer.features for layer in plan.model.layers] == [10, 7 * 4, 6 * 4, 3 * 4]
     assert_parity(dl.check_parity(plan))
+
+
+@pytest.mark.parametrize("number", range(8))
+def test_a_regular_move_is_a_loop_and_any_other_a_table(number):
+    """Bytes in any order of three axes, forwards or backwards, and then with two swapped."""
+    random, model = np.random.default_rng(number), b.build([b.max_pool(1)], 6, 20)
+    grid = np.arange(120).reshape(6, 4, 5)[:: random.choice([1, -1]), :: random.choice([1, 2])]
+    grid = grid.transpose(random.permutation(3))
+    index = grid.reshape(1 if number % 2 else len(grid), -1)
+    for regular in (True, False):
+        op = Gather(index, np.zeros(0, np.int8))
+        layer = Layer("gather_1", op, (Read(0, kernel=6, stride=0),), *index.shape)
+        plan = dl.make_plan(replace(model, layers=(model.layers[0], layer)))
+        assert_equals_numpy(plan)
+        assert not regular or "dl_piece" not in generate(plan)["model.c"]
+        index = index.copy()
+        index.flat[[7, 31]] = index.flat[[31, 7]]
 
 
 def test_an_unknown_instruction_set_has_no_price():

@@ -74,6 +74,23 @@ def test_the_front_is_what_budgets_choose(name):
         assert dl.make_plan(model, 2, plan.ram_bytes).strategy == plan.strategy
 
 
+def test_every_plan_on_a_front_can_be_measured():
+    """Clang once kept a counter on the stack for each word of the smallest plan's last taps."""
+    layers = [b.conv(16, 5, stride=2), b.conv(32, 5, stride=2), b.conv(32, 5), b.global_mean()]
+    model = b.build([*layers, b.dense(7), b.softmax()], window=128, frame=6)
+    for plan in dl.plan_front(model, 8)[:4]:
+        assert dl.measure(model, 8, plan.ram_bytes).ram_bytes <= plan.ram_bytes
+
+
+def test_a_stack_beyond_the_allowance_is_refused_with_a_budget_that_holds(monkeypatch):
+    monkeypatch.setattr("deltalab.plan.plan.FRAME_BYTES", 40)
+    model = b.build([b.conv(8, 3), b.conv(8, 3), b.global_mean()], window=19)
+    with pytest.raises(dl.Refused, match="more stack") as refusal:
+        dl.measure(model, 2, dl.plan_front(model, 2)[0].ram_bytes)
+    budget = refusal.value.settings[0].value
+    assert dl.measure(model, 2, budget).ram_bytes <= budget
+
+
 def test_a_budget_that_is_too_small_names_the_smallest_that_fits():
     model = dl.shipped("watch_same")
     with pytest.raises(dl.Refused, match="smallest budget") as refusal:

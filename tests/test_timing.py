@@ -243,3 +243,9 @@ def test_a_users_float_function_is_compiled_run_and_timed(compiler):
     assert hard.by_kind["float divide"] == 14 and hard.cycles < soft.cycles / 4
     with pytest.raises(dl.Refused, match=r"cell\.c:1:\d+: error"):
         dl.compile_c("int f() { return x; }", compiler=compiler)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_a_cell_may_use_an_exports_names(compiler):
+    elf = dl.compile_c("int model_push(int x) { return x + 1; }", compiler=compiler)
+    assert dl.time_function(elf, "model_push", 3).result == 4

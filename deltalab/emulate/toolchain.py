@@ -102,7 +102,7 @@ def link(
     files: Mapping[str, str], core: str | Target, compiler: str, arguments: Sequence[str]
 ) -> bytes:
     """A bare-metal ELF, laid out for the emulator. `arguments` name the files to compile."""
-    layout = "-Wl,-T,link.ld", "-Wl,--entry=model_push", "-o", "model.elf"
+    layout = "-Wl,-T,link.ld", "-Wl,--entry=dl_start", "-o", "model.elf"
     with tempfile.TemporaryDirectory() as folder:
         write_files({**files, "link.ld": (HARNESS / "link.ld").read_text()}, Path(folder))
         run([*command(compiler, core), *arguments, *layout], Path(folder))

@@ -23,7 +23,9 @@ MOST_TAPS = 24
 
 
 class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
-    header, serves = "accumulate.h", Conv
+    name = "dense, as columns arrive"
+    header = "accumulate.h"
+    serves = Conv
 
     @property
     def conv(self) -> Conv:

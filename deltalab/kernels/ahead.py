@@ -12,7 +12,10 @@ LEAST_WEIGHTS = 2000  # edges need slide.S as well, and a small layer is not wor
 
 
 class AheadKernel(SlideKernel):
-    header, straight, columns_at_once = "ahead.h", 0, 2
+    name = "convolution, a column ahead"
+    header = "ahead.h"
+    straight = 0
+    columns_at_once = 2
 
     def applies(self) -> bool:
         if not self.steady:

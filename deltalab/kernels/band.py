@@ -18,7 +18,9 @@ MOST_DEPTH = 1000  # band.S steps over a group's weights with a 12-bit operand
 class BandKernel(PairKernel):
     """Along time, or along the second axis if there is one."""
 
-    header, serves = "band.h", Conv
+    name = "convolution, overlapping positions"
+    header = "band.h"
+    serves = Conv
 
     def applies(self) -> bool:
         along = self.read if self.is_line else self.op.across

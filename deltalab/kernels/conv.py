@@ -18,7 +18,9 @@ MAX_PAIRED_DEPTH = 2040  # the second patch lies a 12-bit offset after the first
 
 
 class ConvKernel(DotKernel[Weighted]):
-    header, serves = "conv.h", Weighted
+    name = "dot products"
+    header = "conv.h"
+    serves = Weighted
     most_straight_steps = 3
 
     def applies(self) -> bool:
@@ -168,7 +170,9 @@ class ConvKernel(DotKernel[Weighted]):
 class PairKernel(ConvKernel):
     """On the DSP path, two positions share each load of a weight."""
 
-    lanes, most_straight_steps = 4, 7
+    name = "dot products, two positions at once"
+    lanes = 4
+    most_straight_steps = 7
 
     def applies(self) -> bool:
         if not super().applies() or self.mode is None or self.conv.wide:

@@ -21,6 +21,7 @@ from deltalab.model.ops import Across, Depthwise, Op, Weighted
 
 
 class DepthwiseKernel(Kernel[Weighted]):
+    name = "depthwise"
     header = "depthwise.h"
     serves: ClassVar[type[Op]] = Depthwise
 

@@ -31,7 +31,10 @@ class Job(NamedTuple):
 
 
 class EdgeKernel(PairKernel):
-    header, serves, straight = "edge.h", Conv, 0
+    name = "convolution, edges keep sums"
+    header = "edge.h"
+    serves = Conv
+    straight = 0
 
     def applies(self) -> bool:
         if not (self.steady and self.steady.runs and self.read.stride == 1):

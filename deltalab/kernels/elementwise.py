@@ -26,7 +26,9 @@ _CYCLES = {
 
 
 class TableKernel(Kernel[Lookup]):
-    header, serves = "elementwise.h", Lookup
+    name = "lookup table"
+    header = "elementwise.h"
+    serves = Lookup
     entry_cycles = 4
 
     def column_cycles(self, isa: Isa) -> float:
@@ -40,7 +42,9 @@ class TableKernel(Kernel[Lookup]):
 
 
 class BinaryKernel(Kernel[Binary]):
-    header, serves = "elementwise.h", Binary
+    name = "byte by byte"
+    header = "elementwise.h"
+    serves = Binary
 
     @property
     def steps(self) -> list[Binary]:
@@ -66,6 +70,7 @@ class BinaryKernel(Kernel[Binary]):
 
 
 class ChainKernel(BinaryKernel):
+    name = "byte by byte, two steps at once"
     serves = Chain  # type: ignore[assignment]
 
     @property

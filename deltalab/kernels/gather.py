@@ -1,6 +1,6 @@
 """Layers that only move bytes."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,81 +10,100 @@ from deltalab.kernels.kernel import CallSite, Kernel, by_isa
 from deltalab.model.graph import Read
 from deltalab.model.ops import Gather
 
-FEW_PIECES = 4
+FEW_PIECES = 4  # take less flash as statements than as a table with its loop
+COLUMN, TAP, FROM, TO = range(4)  # the parts of a move, which is of one byte
+NEIGHBOUR = (0, 0, 1, 1)  # from one move to the next within a piece
 
 
 class GatherKernel(Kernel[Gather]):
-    """Copies stretches of bytes: line by line if they are few, otherwise from a table."""
-
-    header, serves = "gather.h", Gather
+    name = "copy"
+    header = "gather.h"
+    serves = Gather
     entry_cycles = 0
 
     def cycles(self, isa: Isa, first: int, end: int) -> float:
         pieces = 1 + np.count_nonzero(np.diff(self.op.index[0]) != 1)
-        each = pieces * by_isa(isa, 16, 16, 26) + self.layer.features * by_isa(isa, 1, 1, 6)
-        return (end - first) * float(each)
+        column = pieces * by_isa(isa, 16, 16, 26) + self.layer.features * by_isa(isa, 1, 1, 6)
+        return (end - first) * float(column)
 
     def call(self, site: CallSite) -> list[str]:
-        body, start = [f"int8_t *out = {site.out};"], 0
+        body = [f"int8_t *out = {site.out};"]
+        index = self.op.index.astype(np.int64)
         sizes = [source.features for source in self.sources] + [len(self.op.constants)]
         for number, (read, size) in enumerate(zip([*self.layer.reads, None], sizes, strict=True)):
             count = size * (read.kernel if read else 1)
-            pieces = [_pieces(row, start, count, size) for row in self.op.index]
-            start += count
-            if len(pieces) == 1 and len(pieces[0]) <= FEW_PIECES:
-                body += [self._copy(site, read, *piece) for piece in pieces[0]]
-            elif any(pieces):
-                body += self._copy_from_table(site, read, pieces, number)
+            columns, targets = np.nonzero((index >= 0) & (index < count))
+            if len(columns):
+                moves = np.column_stack([columns, *divmod(index[columns, targets], size), targets])
+                body += self._copy(site, read, moves, f"{self.layer.name}_pieces_{number + 1}")
+            index -= count
         return site.each_column(body)
 
-    def _constants(self, site: CallSite) -> str:
-        items = text.numbers(self.op.constants)
-        return site.constants.array("int8_t", f"{self.layer.name}_constants", items)
-
-    def _copy(
-        self, site: CallSite, read: Read | None, tap: int, begin: int, to: int, size: int
-    ) -> str:
-        if read:
-            source = site.tap(replace(read, kernel=1, pad=read.pad - tap * read.dilation))
-        else:
-            source = self._constants(site)
-        origin = f"({source})" if "?" in source and begin else source
-        ends = [text.linear((1, base), (at, "")) for base, at in (("out", to), (origin, begin))]
-        return f"dl_copy({ends[0]}, {ends[1]}, {size});"
-
-    def _copy_from_table(
-        self, site: CallSite, read: Read | None, pieces: list[list[tuple[int, ...]]], number: int
-    ) -> list[str]:
-        source = (
-            site.tap(read, "(int)p->tap" if read.kernel > 1 else "")
-            if read
-            else self._constants(site)
+    def _copy(self, site: CallSite, read: Read | None, moves: np.ndarray, name: str) -> list[str]:
+        """As a few statements, or else as loops, or else from a table of pieces."""
+        pieces = np.split(moves, _breaks(moves, NEIGHBOUR))
+        columns = len(self.op.index)
+        if columns == 1 and len(pieces) <= FEW_PIECES:
+            return [line for piece in pieces for line in self._in_loops(site, read, piece)]
+        if loops := self._in_loops(site, read, moves):
+            return loops
+        entries = [text.braces(*piece[0, TAP:], len(piece)) for piece in pieces]
+        table = site.constants.array("dl_piece", name, entries)
+        loop = f"for (int k = 0; k < {len(pieces)}; k++)"
+        if columns > 1:
+            starts = np.searchsorted([piece[0, COLUMN] for piece in pieces], range(columns + 1))
+            by_column = site.constants.array("int32_t", f"{name}_by_column", text.numbers(starts))
+            loop = f"for (int k = {by_column}[i]; k < {by_column}[i + 1]; k++)"
+        lengths = set(map(len, pieces))
+        length = lengths.pop() if len(lengths) == 1 else "(int)p->count"
+        copy = (
+            f"dl_copy(out + p->to, {self._source(site, read, '(int)p->tap')} + p->from, {length});"
         )
-        name = f"{self.layer.name}_pieces_{number + 1}"
-        items = [text.braces(*piece) for row in pieces for piece in row]
-        table = site.constants.array("dl_piece", name, items)
-        first, end = "0", str(len(items))
-        if len(pieces) > 1:
-            firsts = text.numbers(np.cumsum([0, *map(len, pieces)]))
-            rows = site.constants.array("int32_t", f"{name}_by_column", firsts)
-            first, end = f"{rows}[i]", f"{rows}[i + 1]"
-        counts = {piece[3] for row in pieces for piece in row}
-        count = counts.pop() if len(counts) == 1 else "(int)p->count"
-        loop = [
-            f"const dl_piece *p = &{table}[k];",
-            f"const int8_t *in = {source};",
-            f"dl_copy(out + p->to, in + p->from, {count});",
-        ]
-        return text.block(f"for (int k = {first}; k < {end}; k++)", loop)
+        return text.block(loop, [f"const dl_piece *p = &{table}[k];", copy])
+
+    def _in_loops(self, site: CallSite, read: Read | None, moves: np.ndarray) -> list[str]:
+        """Nested loops, if the moves are a grid that takes in every column. Otherwise nothing."""
+        length = 1
+        steps: dict[str, np.ndarray] = {}  # by the loop's counter, from the innermost
+        loops: list[str] = []
+        while len(moves) > 1:
+            step = moves[1] - moves[0]
+            breaks = _breaks(moves, step)
+            count = min(breaks, default=len(moves))
+            if len(moves) % count or (breaks % count).any():
+                return []
+            if step[COLUMN]:
+                if count != len(self.op.index):
+                    return []
+                steps["i"] = step
+            elif length == 1 and not loops and tuple(step) == NEIGHBOUR:
+                length = count
+            else:
+                counter = f"k{len(loops)}"
+                steps[counter] = step
+                loops.append(f"for (int {counter} = 0; {counter} < {count}; {counter}++)")
+            moves = moves[::count]
+        if len(self.op.index) > 1 and "i" not in steps:
+            return []
+        steps[""] = moves[0]
+        _, taps, origins, targets = (
+            zip(part, steps, strict=True) for part in np.transpose([*steps.values()])
+        )
+        source = self._source(site, read, text.grouped(text.linear(*taps)))
+        ends = text.linear((1, "out"), *targets), text.linear((1, source), *origins)
+        lines = [f"dl_copy({ends[0]}, {ends[1]}, {length});"]
+        for loop in loops:
+            lines = text.block(loop, lines)
+        return lines
+
+    def _source(self, site: CallSite, read: Read | None, tap: str) -> str:
+        if read:
+            address = site.tap(read, tap if read.kernel > 1 else "")
+            return f"({address})" if "?" in address else address
+        values = text.numbers(self.op.constants)
+        return site.constants.array("int8_t", f"{self.layer.name}_constants", values)
 
 
-def _pieces(row: np.ndarray, start: int, count: int, size: int) -> list[tuple[int, ...]]:
-    """The (tap, from, to, length) stretches of an index row within one read's bytes."""
-    to = np.flatnonzero((row >= start) & (row < start + count))
-    if not len(to):
-        return []
-    tap, begin = divmod(row[to].astype(np.int64) - start, size)
-    joined = (np.diff(to) == 1) & (np.diff(tap) == 0) & (np.diff(begin) == 1)
-    firsts = np.flatnonzero(np.append(True, ~joined))
-    lengths = np.diff(np.append(firsts, len(to)))
-    return list(map(tuple, np.stack([tap[firsts], begin[firsts], to[firsts], lengths], 1).tolist()))
+def _breaks(moves: np.ndarray, step: Sequence[int]) -> np.ndarray:
+    """The places of the moves that do not lie `step` after the one before."""
+    return 1 + np.flatnonzero((np.diff(moves, axis=0) != step).any(axis=1))

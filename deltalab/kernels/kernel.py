@@ -80,6 +80,7 @@ class CallSite(Protocol):
 class Kernel(Generic[OwnOp]):
     """One way to compute a layer's columns."""
 
+    name: ClassVar[str]  # in a plan's table
     header: ClassVar[str]  # its source in firmware/kernels
     serves: ClassVar[type[Op]]
     entry_cycles: ClassVar[int] = 15  # for each run, in and out of its function
@@ -94,10 +95,6 @@ class Kernel(Generic[OwnOp]):
     def applies(self) -> bool:
         """Whether it can compute this layer, whose op is of the type that it serves."""
         return True
-
-    @property
-    def name(self) -> str:
-        return type(self).__name__.removesuffix("Kernel")
 
     @property
     def columns_per_call(self) -> int:

@@ -8,7 +8,9 @@ from deltalab.model.ops import LogSoftmax
 
 
 class LogSoftmaxKernel(Kernel[LogSoftmax]):
-    header, serves = "log_softmax.h", LogSoftmax
+    name = "log-softmax"
+    header = "log_softmax.h"
+    serves = LogSoftmax
 
     def column_cycles(self, isa: Isa) -> float:
         return self.layer.features * (45 + 200 / self.op.softmax.depth) * by_isa(isa, 1, 1.3, 3)

@@ -7,7 +7,9 @@ from deltalab.model.ops import MatMul
 
 
 class MatMulKernel(Kernel[MatMul]):
-    header, serves = "matmul.h", MatMul
+    name = "matrix product"
+    header = "matmul.h"
+    serves = MatMul
 
     def column_cycles(self, isa: Isa) -> float:
         return (7 * self.op.macs + 24 * self.layer.features) * by_isa(isa, 1, 1.2, 2.4)

@@ -14,7 +14,8 @@ from deltalab.model.ops import Across, Pool
 
 
 class _Pooling(Kernel[Pool]):
-    header, serves = "pool.h", Pool
+    header = "pool.h"
+    serves = Pool
 
     @property
     def channels(self) -> int:
@@ -70,6 +71,8 @@ class _Pooling(Kernel[Pool]):
 
 
 class PoolKernel(_Pooling):
+    name = "pooling"
+
     @property
     def stack_bytes(self) -> int:
         return super().stack_bytes + 4 * self.layer.reads[0].kernel
@@ -86,6 +89,8 @@ class PoolKernel(_Pooling):
 
 
 class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
+    name = "pooling, as columns arrive"
+
     @property
     def columns_per_call(self) -> int:
         return 2 if self.op.across.width == 1 else 1

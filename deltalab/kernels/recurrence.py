@@ -40,7 +40,9 @@ def lines_of_sigmoid() -> tuple[np.ndarray, np.ndarray]:
 
 
 class RecurrenceKernel(DotKernel[Recurrence]):
-    header, serves = "recurrence.h", Recurrence
+    name = "recurrence"
+    header = "recurrence.h"
+    serves = Recurrence
 
     @cached_property
     def kind(self) -> str:

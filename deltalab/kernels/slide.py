@@ -18,7 +18,10 @@ ENTRIES_FOR_FOUR = 192  # the most in a patch that two pairs share
 
 
 class SlideKernel(ConvKernel):
-    header, serves, lanes = "slide.h", Conv, 4
+    name = "convolution, two neighbours at once"
+    header = "slide.h"
+    serves = Conv
+    lanes = 4
 
     def applies(self) -> bool:
         op, read = self.op, self.read

@@ -16,7 +16,9 @@ def exponentials(site: CallSite, name: str, op: Softmax) -> tuple[str, int]:
 
 
 class SoftmaxKernel(Kernel[Softmax]):
-    header, serves = "softmax.h", Softmax
+    name = "softmax"
+    header = "softmax.h"
+    serves = Softmax
 
     def column_cycles(self, isa: Isa) -> float:
         each = by_isa(isa, 19, 26, 90) + by_isa(isa, 50, 70, 300) / self.op.depth

@@ -26,7 +26,9 @@ class Strip(NamedTuple):
 class StripKernel(DepthwiseKernel):
     """Strips along the second axis. A convolution of one input channel is depthwise too."""
 
-    header, serves = "strip.h", Weighted
+    name = "depthwise, in strips"
+    header = "strip.h"
+    serves = Weighted
 
     def applies(self) -> bool:
         """The sizes that strip.S has registers and offsets for."""

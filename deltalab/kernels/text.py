@@ -77,6 +77,10 @@ def across(a: Across) -> str:
     return braces(a.width, a.out_width, a.kernel, a.stride, a.dilation, a.pad)
 
 
+def grouped(expression: str) -> str:
+    return f"({expression})" if " " in expression or expression[0] == "-" else expression
+
+
 def linear(*terms: tuple[int, str]) -> str:
     """A sum of multiples, as a person would write it: (2, "i"), (-3, "") is 2 * i - 3."""
     text = ""

@@ -15,6 +15,7 @@ LARGEST_OFFSET = 4095
 
 
 class ZippedKernel(DepthwiseKernel):
+    name = "depthwise, several columns at once"
     header = "zipped.h"
 
     def applies(self) -> bool:

@@ -43,7 +43,6 @@ def compile_c(source: str, core: str = "M4", compiler: str = "clang") -> bytes:
     """The ELF of one C file at -O2, for `time_function`. The M4 and the M33 use their FPU."""
     has_fpu = Kind.FLOAT in target_of(core).cycles
     flags = toolchain.fpu_flags(compiler, core) if has_fpu else []
-    entry = "\nvoid model_push(void) {}\n"  # which the layout asks for
     return toolchain.link(
-        {"cell.c": source + entry}, core, compiler, ["cell.c", *flags, "-Wl,--no-gc-sections"]
+        {"cell.c": source}, core, compiler, ["cell.c", *flags, "-Wl,--no-gc-sections"]
     )

@@ -14,6 +14,7 @@ from deltalab.errors import Refused, Setting
 from deltalab.model.graph import Model
 from deltalab.plan.cost import SCHEDULE
 from deltalab.plan.plan import Plan
+from deltalab.plan.search import make_plan
 from deltalab.verify.self_test import code_of
 from deltalab.verify.signals import gap_of, varied_signal
 
@@ -99,11 +100,15 @@ def measure_plan(plan: Plan, core: str | Target, compiler: str = "clang") -> Mea
         for frame in frames:
             meter.add(emulated.traced_push(frame))
     found = read_out(meter, plan.source, plan.stride, plan.macs_per_decision, decisions)
-    if plan.ram_budget and (excess := found.ram_bytes - plan.ram_budget) > 0:
+    if plan.ram_budget and found.ram_bytes > plan.ram_budget:
+        roomier = make_plan(
+            plan.source, plan.stride, found.ram_bytes, device=plan.device, target=plan.target
+        )
+        measure_plan(roomier, core, compiler)  # if that is over too, its own refusal has the advice
         raise Refused(
-            f"This compiler takes more stack than the planner allows for, and the plan is {excess} "
-            "B over its budget: leave room with ",
-            Setting("ram_budget", plan.ram_budget - excess),
+            "This compiler takes more stack than the planner allows for, so the plan is over its "
+            "budget. One that holds is ",
+            Setting("ram_budget", found.ram_bytes),
             ".",
         )
     return replace(found, code=code_of(emulated.files))

@@ -4,6 +4,7 @@ EXTERN(model_init model_push model_instance push_frames)
 SECTIONS
 {
     . = 0x08000000;
+    dl_start = .; /* linkers ask for an entry */
     .text : { *(.text .text.*) }
     .rodata : { *(.rodata .rodata.*) }
     .harness : { *(.harness) }
