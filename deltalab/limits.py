@@ -31,6 +31,14 @@ def check_shape(shape: Iterable[int]) -> tuple[int, ...]:
     return sizes
 
 
+def check_operators(count: int) -> None:
+    if count > OPERATORS:
+        raise Refused(
+            f"The model has {count:,} operators, over the limit of {OPERATORS:,}: "
+            "if it unrolls a recurrence, export it without unrolling."
+        )
+
+
 def check_file(path: Path, most: int, way_out: str) -> None:
     if not path.is_file():
         raise Refused(f"{str(path)!r} is not a file: check the path.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from deltalab.conversion import litert
-from deltalab.conversion.channels import evened, with_input_ranges
+from deltalab.conversion.channels import with_input_ranges
 from deltalab.conversion.normalisation import steadied
 from deltalab.conversion.quantiser import quantised
 from deltalab.errors import Refused
@@ -30,8 +30,6 @@ _TRIALS = [
     ({"steadied"}, SMALL_ERROR, 0.7),
     ({"ranged"}, SMALL_ERROR, 0.7),
     ({"ranged", "steadied"}, SMALL_ERROR, 0.7),
-    ({"evened"}, SMALL_ERROR / 2, 0.9),
-    ({"trimmed"}, SMALL_ERROR * 2, 0.9),
     ({"ranged"}, SMALL_ERROR * 2, 0.9),
 ]
 _UNLIKE = "whose values differ too much in size for one int8 scale"
@@ -148,7 +146,7 @@ def best_attempt(graph: Graph, seen: np.ndarray) -> Attempt:
             if not (found := with_input_ranges(graph, seen)):
                 return None
             floats, ranges = found
-        for part, change, some in (("evened", evened, seen), ("steadied", steadied, seen[chosen])):
+        for part, change, some in (("steadied", steadied, seen[chosen]),):
             if part in form:
                 before, floats = floats, change(floats, _ranged(some, ranges))
                 if floats is before:

@@ -1,6 +1,5 @@
-"""Gives a tensor's channels ranges of their own, and undoes that in the layers that read it."""
+"""Gives the input's channels ranges of their own, and undoes that in the layers that read it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,71 +7,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deltalab.conversion import litert
-from deltalab.conversion.floatgraph import DENSE, FloatGraph, compact
+from deltalab.conversion.floatgraph import DENSE, RELU, FloatGraph, compact
 from deltalab.conversion.litert import Seen
 from deltalab.formats.editor import FUSED, REDUCERS
 from deltalab.formats.flatfile import SAME, Graph, Operator
-from deltalab.formats.loop import Matrix, cell_of, loop
 from deltalab.lower.ends import Ranges
 from deltalab.lower.moves import MOVES
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
-# Other data may take an inner channel further, so it keeps room and has a limit to its gain.
-ROOM, MOST_GAIN = 1.5, 32
+FINEST = 2**-12  # of a channel's offset: float32 resolves no narrower range into 256 steps
+NO_SHIFT = 1e-3  # of a channel that spans -1 to 1: far below a step
 _POOLS = (*REDUCERS, "MAX_POOL_2D", "AVERAGE_POOL_2D")
 _POWERS = {"RELU": 1, "LEAKY_RELU": 1, "ABS": 1, "SQUARE": 2, "SQRT": 0.5, "RSQRT": -0.5}
 
 
 def with_input_ranges(graph: Graph, windows: np.ndarray) -> tuple[Graph, Ranges] | None:
     """The graph for an input of real * gains + offsets, if its channels are unlike."""
-    joined = [at for op in graph.operators if op.kind == "CONCATENATION" for at in op.inputs]
-    signals = [at for at in (*graph.inputs, *joined) if graph.tensors[at].data is None]
-    return _filling(graph, graph.inputs[0], litert.survey(graph, signals, windows))
-
-
-def evened(graph: Graph, windows: np.ndarray) -> Graph:
-    """The same function, in which layers' channels fill their range if that takes no operator."""
-    reads = Counter(at for op in graph.operators for at in op.inputs)
-    kept = (op for op in graph.operators if op.kind in ("RESHAPE", "RELU", "WHILE"))
-    after = {op.inputs[op.kind == "WHILE"]: op.outputs[0] for op in kept}
-
-    def rectified(at: int) -> int:
-        """The tensor whose range counts."""
-        depths = {graph.tensors[each].shape[-1:] for each in (at, after.get(at, at))}
-        return rectified(after[at]) if at in after and reads[at] == len(depths) == 1 else at
-
-    def work(graph: Graph) -> int:
-        return sum(op.kind != "RESHAPE" for op in graph.operators)
-
-    ends = {
-        op.outputs[0]: rectified(op.outputs[0])
-        for op in graph.operators
-        if op.kind in DENSE and reads[op.inputs[1]] == 1 and op.options.get(FUSED, 0) <= 1
-    }
-    if not ends or any(len(tensor.scales) for tensor in graph.tensors):  # those are to be kept
-        return graph
-    seen = litert.survey(graph, ends.values(), windows)
-    for start, end in ends.items():
-        found = _filling(graph, start, {start: seen[end]})
-        graph = found[0] if found and work(found[0]) <= work(graph) else graph
-    return graph
-
-
-def _filling(graph: Graph, start: int, seen: dict[int, Seen]) -> tuple[Graph, Ranges] | None:
-    """The graph in which all channels of `start` reach equally far, if they are unlike."""
-    low, high, is_inner = *np.array(seen[start][:2], float), start not in graph.inputs
+    low, high = np.quantile(windows, [0, 1], axis=(0, 1))
     if UNLIKE * (high - low).min() >= max(high.max(), 0) - min(low.min(), 0):
         return None
+    joined = [x for op in graph.operators if op.kind == "CONCATENATION" for x in op.inputs]
+    signals = [x for x in (*graph.inputs, *joined) if graph.tensors[x].data is None]
+    seen = litert.survey(graph, signals, windows)
 
     def about(centres: np.ndarray) -> tuple[_Carrier, Ranges]:
-        reach = np.maximum(np.maximum(high - centres, centres - low), np.abs(centres) / 2**12)
-        reach = np.where(high > low, reach, np.abs([low, high]).max())
-        gains = np.clip(reach.max() / reach / ROOM, 1, MOST_GAIN) if is_inner else 1 / reach
-        ranges = (gains := gains.astype(np.float32)), (-centres * gains).astype(np.float32)
-        return _Carrier(graph, start, *ranges, seen), ranges
+        reach = np.max([high - centres, centres - low, np.abs(centres) * FINEST], axis=0)
+        gains = 1 / np.where(high > low, reach, np.abs([low, high]).max()).astype("f4")
+        ranges = gains, (-centres * gains).astype("f4")
+        return _Carrier(graph, *ranges, seen), ranges
 
-    centres = 0 * low if is_inner and low.min() >= 0 else (low + high) / 2  # a ReLU keeps its 0
-    carrier, ranges = about(centres)
+    carrier, ranges = about(centres := (low + high) / 2)
     if carrier.unwanted.any():  # padding, say, needs the model's own zero
         carrier, ranges = about(centres + carrier.unwanted / ranges[0])
     return carrier.result, ranges
@@ -83,13 +47,13 @@ class _Change(NamedTuple):
 
     gains: np.ndarray
     shifts: np.ndarray
-    channels: np.ndarray  # of the tensor where the change began, or -1 for what is computed of it
+    channels: np.ndarray  # of the input, or -1 for what is computed of it
 
     def along(self, axes: tuple[int, ...]) -> "_Change | None":
         """The one change that all values along those axes have, if there is one."""
         if np.ptp(self.gains, axes).any() or np.ptp(self.shifts, axes).any():
             return None
-        return _Change(*(each.min(axes, keepdims=True) for each in self))
+        return _Change(*(field.min(axes, keepdims=True) for field in self))
 
 
 def _mixed(kernel: Sequence[int], old: Sequence[int], new: Sequence[int]) -> tuple[int, ...]:
@@ -98,32 +62,31 @@ def _mixed(kernel: Sequence[int], old: Sequence[int], new: Sequence[int]) -> tup
 
 
 class _Carrier(FloatGraph):
-    """Carries a change of one tensor's channels through the graph, to weights that can undo it."""
+    """Carries a change of the input's channels through the graph, to weights that can undo it."""
 
     def __init__(
-        self, graph: Graph, start: int, gains: np.ndarray, shifts: np.ndarray, seen: dict[int, Seen]
+        self, graph: Graph, gains: np.ndarray, shifts: np.ndarray, seen: dict[int, Seen]
     ) -> None:
         super().__init__(graph)
         self.seen = seen
         self.changed: dict[int, _Change] = {}
         self._made: dict[tuple[str, int], int] = {}
         self.unwanted = np.zeros(len(gains))  # the first shifts that had to be taken off
-        self._set(start, gains, shifts, np.arange(len(gains)))
+        self._set(graph.inputs[0], gains, shifts, np.arange(len(gains)))
         for op in graph.operators:
-            if start in op.outputs:
-                op = self.rescaled(op, gains, shifts)
-            elif any(at in self.changed for at in op.inputs):
+            if self.changed.keys() & op.inputs:
                 op = self._carried(op) or replace(op, inputs=tuple(map(self._restored, op.inputs)))
             self.operators.append(op)
         self.result = self.edited(outputs=tuple(map(self._restored, graph.outputs)))
 
-    def _set(self, x: int, gains: Any, shifts: Any, channels: Any = -1) -> None:
-        fields = (np.broadcast_to(each, self.shape(x)) for each in (gains, shifts, channels))
-        self.changed[x] = _Change(*fields)
+    def _spread(self, x: int, gains: Any = 1.0, shifts: Any = 0.0, channels: Any = -1) -> _Change:
+        return _Change(*(np.broadcast_to(y, self.shape(x)) for y in (gains, shifts, channels)))
+
+    def _set(self, x: int, *fields: Any) -> None:
+        self.changed[x] = self._spread(x, *fields)
 
     def _of(self, x: int) -> _Change:
-        none = (np.broadcast_to(each, self.shape(x)) for each in (1.0, 0.0, -1))
-        return self.changed.get(x) or _Change(*none)
+        return self.changed.get(x) or self._spread(x)
 
     def _by(self, kind: str, x: int, values: np.ndarray) -> int:
         if (kind, x) not in self._made:
@@ -135,73 +98,80 @@ class _Carrier(FloatGraph):
         direct = channels >= 0
         if not self.unwanted.any():
             self.unwanted[channels[direct]] = shifts[direct]
-        if np.abs(shifts).max(initial=0) <= 1e-3 * direct.any():  # far below a step
-            return x
-        self._set(x := self._by("ADD", x, -shifts), gains, 0.0, channels)
+        if np.abs(shifts).max(initial=0) > (NO_SHIFT if direct.any() else 0):
+            x = self._by("ADD", x, -shifts)
+            self._set(x, gains, 0.0, channels)
         return x
 
     def _restored(self, x: int) -> int:
-        gains = self._of(x := self._unshifted(x)).gains
+        x = self._unshifted(x)
+        gains = self._of(x).gains
         return x if np.allclose(gains, 1) else self._by("MUL", x, 1 / gains)
 
     def _beside_the_input(self, x: int) -> int:
         """What is joined to the input's channels must be of their size."""
         if x in self.seen and x not in self.changed:
             gain = 1 / (np.abs(self.seen[x].range).max() or 1)
-            self._set(x := self._by("MUL", x, np.array([gain])), gain, 0.0)
+            x = self._by("MUL", x, np.array([gain]))
+            self._set(x, gain)
         return x
 
     def _carried(self, op: Operator) -> Operator | None:
         """The operator on changed tensors, or None if it needs the old values."""
         if op.kind in DENSE:
             return self._absorbed(op)
-        if (fused := op.options.get(FUSED, 0)) > 1:  # a ReLU commutes with a gain, but no shift
+        if (fused := op.options.get(FUSED, 0)) > RELU:  # that commutes with a gain, but no shift
             return None
-        if fused or op.kind in (*_POWERS, "SUM", "PAD", "WHILE"):
+        if fused or op.kind in (*_POWERS, "SUM", "PAD"):
             op = replace(op, inputs=tuple(map(self._unshifted, op.inputs)))
-        if op.kind in MOVES:
+        if op.kind in MOVES and op.kind not in ("PADV2", "SELECT_V2"):
             return self._moved(op)
         if op.kind in ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE"):
             return self._binary(op)
-        if op.kind == "WHILE":
-            return self._looped(op)
-        own, y, slides = self._of(op.inputs[0]), op.outputs[0], op.kind.endswith("2D")
+        if op.kind in _POOLS:
+            return self._pooled(op)
         if op.kind in _POWERS:
-            self._set(y, own.gains ** _POWERS[op.kind], 0.0)
+            self._set(op.outputs[0], self._of(op.inputs[0]).gains ** _POWERS[op.kind])
             return op
-        if op.kind not in _POOLS:
-            return None
-        if slides:
+        return None
+
+    def _pooled(self, op: Operator) -> Operator | None:
+        change = self._of(op.inputs[0])
+        (y,) = op.outputs
+        if op.kind in REDUCERS:
+            pooled = change.along(tuple(self.data(op.inputs[1]).ravel()))
+            pooled = pooled and _Change(*np.reshape(pooled, (3, *self.shape(y))))
+        else:
             sizes = op.options["FilterHeight"], op.options["FilterWidth"]
-            axes = _mixed(sizes, own.gains.shape, self.shape(y))
-        if pooled := own.along(axes if slides else tuple(self.data(op.inputs[1]).ravel())):
-            self._set(y, *(each if slides else each.reshape(self.shape(y)) for each in pooled))
+            pooled = change.along(_mixed(sizes, change.gains.shape, self.shape(y)))
+        if pooled:
+            self._set(y, *pooled[:2], pooled.channels.astype(int))
         return op if pooled else None
 
-    def _moved(self, op: Operator) -> Operator | None:
-        if op.kind in ("PADV2", "SELECT_V2"):
-            return None
+    def _moved(self, op: Operator) -> Operator:
         op = replace(op, inputs=tuple(map(self._beside_the_input, op.inputs)))
 
         def moved(field: int) -> list[np.ndarray]:
-            operands = [
-                self._of(at)[field] if self.tensors[at].type == "float32" else self.tensors[at].data
-                for at in op.inputs
+            operands: list[Any] = [
+                self._of(x)[field] if self.tensors[x].type == "float32" else self.tensors[x].data
+                for x in op.inputs
             ]
             if op.kind == "PAD":  # zeros suit any gain
-                return [np.pad(*operands, "edge")]  # type: ignore[call-overload]
-            found = MOVES[op.kind](op.options, *operands)
-            return found if isinstance(found, list) else [found]
+                return [np.pad(operands[0], operands[1], "edge")]
+            parts = MOVES[op.kind](op.options, *operands)
+            return parts if isinstance(parts, list) else [parts]
 
-        for at, *fields in zip(op.outputs, *map(moved, range(3)), strict=True):
-            self._set(at, *fields)
+        for y, *fields in zip(op.outputs, *map(moved, range(3)), strict=True):
+            self._set(y, *fields)
         return op
 
     def _binary(self, op: Operator) -> Operator | None:
-        (a, b), y = op.inputs, op.outputs[0]
+        a, b = op.inputs
+        (y,) = op.outputs
         if op.kind in ("ADD", "MUL") and a not in self.changed:
             a, b = b, a
-        one, other, constant = self._of(a), self._of(b), self.tensors[b].data
+        one, other = map(self._of, (a, b))
+        constant = self.tensors[b].data
         if constant is not None and self.shape(a) == self.shape(y) and not op.options.get(FUSED):
             # A constant needs no operator: its operand stands for the result.
             if op.kind in ("ADD", "SUB"):
@@ -209,14 +179,15 @@ class _Carrier(FloatGraph):
                 self._set(y, one.gains, one.shifts + one.gains * taken, one.channels)
                 return self.standing_in(op, a)
             if op.kind == "MUL" and constant.all() and not np.allclose(one.gains, 1):
-                gains, signs = one.gains / abs(constant), np.sign(constant)  # as a ReLU needs
+                gains = one.gains / abs(constant)  # positive, as a ReLU needs
+                signs = np.sign(constant)
                 if compact(gains).size <= compact(one.gains).size:  # a taper is no channel's gain
                     self._set(y, gains, one.shifts * signs, one.channels)
                     signed = a if signs.min() > 0 else self.combine("MUL", a, self.constant(signs))
                     return self.standing_in(op, signed)
         if op.kind in ("MUL", "DIV"):
-            self._set(y, one.gains * other.gains ** (1 if op.kind == "MUL" else -1), 0.0)
-            return replace(op, inputs=(self._unshifted(a), self._unshifted(b)))
+            self._set(y, one.gains * other.gains ** (1 if op.kind == "MUL" else -1))
+            return replace(op, inputs=tuple(map(self._unshifted, (a, b))))
         shifts = one.shifts + other.shifts if op.kind == "ADD" else one.shifts - other.shifts
         squared = op.kind == "SQUARED_DIFFERENCE"
         if not np.allclose(one.gains, other.gains, atol=0) or (squared and shifts.any()):
@@ -224,32 +195,25 @@ class _Carrier(FloatGraph):
         self._set(y, one.gains**2 if squared else one.gains, shifts)
         return op
 
-    def _looped(self, op: Operator) -> Operator | None:
-        """The state of a plain RNN with ReLU takes on the gains of its sums."""
-        x, y = op.inputs[1], op.outputs[0]
-        cell, own = cell_of(self.edited(), op), self._of(x).along((0, 1, 2))
-        if not (cell and own and cell.kind == "relu"):
-            return None
-        gains, (weights, bias, _) = own.gains.ravel().astype(np.float32), cell.recurrent
-        recurrent = Matrix(weights * gains[:, None] / gains, bias * gains)
-        cell = cell._replace(recurrent=recurrent, hidden=cell.hidden * gains)
-        self._set(y, gains, 0.0)
-        return replace(loop(self.tensors, cell, x, y), name=op.name)
-
     def _absorbed(self, op: Operator) -> Operator | None:
-        x, weights = op.inputs[0], self.tensors[op.inputs[1]].data
+        """A layer with weights, of which a dense one is seen as a convolution over one row."""
+        weights = self.tensors[op.inputs[1]].data
         if weights is None:
             return None
-        x = self._unshifted(x) if op.options.get("Padding") == SAME else x
-        y, own, axis = op.outputs[0], self._of(x), DENSE[op.kind]
-        kernel = weights if weights.ndim == 4 else weights[:, None, None]
+        x = self._unshifted(op.inputs[0]) if op.options.get("Padding") == SAME else op.inputs[0]
+        (y,) = op.outputs
+        change = self._of(x)
+        kernel = weights
+        new = self.shape(y)
         if weights.ndim == 2:
-            own = _Change(*(each.reshape(1, 1, -1, weights.shape[1]) for each in own))
-        old, taps = own.gains.shape, kernel.shape
-        new = self.shape(y) if weights.ndim == 4 else (*old[:3], len(weights))
+            kernel = weights[:, None, None]
+            change = _Change(*(field.reshape(1, 1, -1, weights.shape[1]) for field in change))
+            new = (*change.gains.shape[:3], len(weights))
+        old = change.gains.shape
+        taps = kernel.shape
 
         def summed(values: np.ndarray) -> np.ndarray:
-            return np.moveaxis(values, axis, 0).reshape(new[3], -1).sum(axis=1)
+            return np.moveaxis(values, DENSE[op.kind], 0).reshape(new[3], -1).sum(axis=1)
 
         def by_weight(values: np.ndarray) -> np.ndarray:
             if op.kind == "DEPTHWISE_CONV_2D":
@@ -257,22 +221,25 @@ class _Carrier(FloatGraph):
             groups = np.concatenate(np.split(values, old[3] // taps[3], axis=3))
             return groups.repeat(taps[0] // len(groups), axis=0)
 
-        if met := own.along((0, *(a for a in (1, 2) if (taps[a], new[a]) != (old[a], 1)))):
-            kernel = kernel / by_weight(met.gains)  # each weight always meets the same change
+        sliding = (axis for axis in (1, 2) if (taps[axis], new[axis]) != (old[axis], 1))
+        if met := change.along((0, *sliding)):  # each weight always meets the same change
+            kernel = kernel / by_weight(met.gains)
             bias = self.bias_of(op) - summed(kernel * by_weight(met.shifts))
-            kernel = kernel.reshape(weights.shape)
-            return replace(op, inputs=(x, self.constant(kernel), self.constant(bias)))
+            return replace(
+                op, inputs=(x, *map(self.constant, (kernel.reshape(weights.shape), bias)))
+            )
         # Rows that the layer keeps apart keep their gains. No one bias suits them, so it waits.
-        rows = own.along((*_mixed(taps[1:3], old, new), 3))
-        looped = any(each.bodies and y in each.inputs for each in self.original.operators)
-        if not rows or looped or op.options.get(FUSED, 0) > 1:
+        rows = change.along((*_mixed(taps[1:3], old, new), 3))
+        looped = any(step.bodies and y in step.inputs for step in self.original.operators)
+        fused = op.options.get(FUSED, 0)
+        if not rows or looped or fused > RELU:
             return None
-        sums = self.tensor(self.shape(y)) if op.options.get(FUSED) else y
+        sums = self.tensor(self.shape(y)) if fused else y
         fields = rows.gains, rows.shifts * summed(kernel) - rows.gains * self.bias_of(op)
-        self._set(sums, *(np.broadcast_to(each, new).reshape(self.shape(y)) for each in fields))
-        inputs, plain = (x, op.inputs[1], self.constant([0] * new[3])), op.options | {FUSED: 0}
-        op = replace(op, inputs=inputs, outputs=(sums,), options=plain)
-        if sums == y:
+        self._set(sums, *(np.broadcast_to(field, new).reshape(self.shape(y)) for field in fields))
+        inputs = x, op.inputs[1], self.constant([0] * new[3])
+        op = replace(op, inputs=inputs, outputs=(sums,), options=op.options | {FUSED: 0})
+        if not fused:
             return op
         self.operators.append(op)
         return self._carried(Operator("RELU", (sums,), (y,), name=op.name))

@@ -1,7 +1,7 @@
 """A float .tflite graph under construction, from values whose axes may lie in another order."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,17 @@ import numpy as np
 from deltalab import limits
 from deltalab.errors import Refused, Setting, whole_number
 from deltalab.formats.editor import Editor
-from deltalab.formats.flatfile import Graph, Operator
+from deltalab.formats.flatfile import Graph
 from deltalab.formats.loop import Cell, loop
 
 MOST_AXES = 4  # that all of tflite-micro's kernels take
 DENSE = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}  # with the axis of outputs
+RELU = 1  # as a fused activation
+NO_SIGNAL = "An output of the model does not depend on its input: export it again."
+
+
+class Unsupported(Exception):
+    """What a layer does that cannot be expressed."""
 
 
 @dataclass(frozen=True)
@@ -24,16 +30,21 @@ class Value:
     tensor: int
     shape: tuple[int, ...]
     order: tuple[int, ...]  # the axes as they lie in memory, the outermost first
+    rounding: tuple[float, int] = 1, 0  # the scale and zero point, if its author sees bytes
+
+    def transpose(self, axes: Sequence[int]) -> "Value":
+        shape = tuple(self.shape[axis] for axis in axes)
+        return Value(self.tensor, shape, tuple(map(axes.index, self.order)))
 
     def long(self, axes: Sequence[int]) -> list[int]:
         return [axis for axis in axes if self.shape[axis] > 1]
 
-    def reshaped(self, shape: tuple[int, ...]) -> "Value":
+    def reshape(self, shape: tuple[int, ...]) -> "Value":
         """The same memory, for a shape that differs only in axes of length 1."""
         long = [axis for axis, size in enumerate(shape) if size > 1]
         moved = dict(zip(self.long(range(len(self.shape))), long, strict=True))
         short = [axis for axis in range(len(shape)) if axis not in long]
-        return Value(self.tensor, shape, (*short, *(moved[a] for a in self.long(self.order))))
+        return Value(self.tensor, shape, (*short, *map(moved.__getitem__, self.long(self.order))))
 
 
 def with_window(sizes: Sequence[int], window: int | None) -> tuple[tuple[int, ...], int | None]:
@@ -49,6 +60,15 @@ def with_window(sizes: Sequence[int], window: int | None) -> tuple[tuple[int, ..
     for axis in unknown:
         shape[axis] = whole_number("window", window, limits.WINDOW)
     return limits.check_shape(shape), unknown[0] if unknown else None
+
+
+def dependents(graph: Graph, sources: Iterable[int]) -> set[int]:
+    """The tensors whose values depend on those of `sources`."""
+    reached = set(sources)
+    for op in graph.operators:
+        if op.kind != "SHAPE" and reached.intersection(op.inputs):
+            reached.update(op.outputs)
+    return reached
 
 
 def compact(values: np.ndarray, tolerance: float = 0) -> np.ndarray:
@@ -76,8 +96,9 @@ class FloatGraph(Editor):
         shape = (1,) * (len(order) - len(x.shape)) + x.shape
         if isinstance(x, np.ndarray):
             return self.constant(x.reshape(shape).transpose(order))
-        x, tensor = x.reshaped(shape), x.tensor
-        have, want = x.long(x.order), x.long(order)
+        x = x.reshape(shape)
+        tensor = x.tensor
+        have, want = map(x.long, (x.order, order))
         if have != want:
             tensor = self.reshape(tensor, [1, *(shape[axis] for axis in have)])
             turn = self.integers([0, *(1 + have.index(axis) for axis in want)])
@@ -95,58 +116,58 @@ class FloatGraph(Editor):
         return Value(tensor, tuple(sizes.get(axis, 1) for axis in range(len(x.shape))), x.order)
 
     def on(self, kind: str, x: Value, **options: Any) -> Value:
-        return self.rewritten(x, x.order[-1:], lambda own, *_: self.apply(kind, [own], **options))
+        return self.rewritten(x, x.order[-1:], lambda y, *_: self.apply(kind, [y], **options))
 
     def taken(self, x: Value, axis: int, indices: Sequence[int]) -> Value:
         if list(indices) == list(range(x.shape[axis])):
             return x
-        return self.rewritten(x, [axis], lambda own, at: self.take(own, at, indices))
+        return self.rewritten(x, [axis], lambda y, place: self.take(y, place, indices))
 
     def padded(self, x: Value, amounts: np.ndarray, fill: float = 0) -> Value:
         if not amounts.any():
             return x
         how: tuple[Any, ...] = ("PADV2", self.constant([fill])) if fill else ()
-        return self.rewritten(x, x.order, lambda own, *_: self.pad(own, amounts[[*x.order]], *how))
+        return self.rewritten(x, x.order, lambda y, *_: self.pad(y, amounts[[*x.order]], *how))
 
     def reduced(self, kind: str, x: Value, axes: Sequence[int]) -> Value:
         """Keeps the axes, with a length of 1."""
         axes = x.long([axis % len(x.shape) for axis in axes])
-        return self.rewritten(x, axes, lambda own, *at: self.reduce(kind, own, at)) if axes else x
+        if not axes:
+            return x
+        return self.rewritten(x, axes, lambda y, *places: self.reduce(kind, y, places))
 
     def binary(self, kind: str, a: Value | np.ndarray, b: Value | np.ndarray) -> Value:
         shape = np.broadcast_shapes(a.shape, b.shape)
         lead = max((x for x in (a, b) if isinstance(x, Value)), key=lambda x: math.prod(x.shape))
         order = lead.order
-        if len(order) < len(shape):
-            order = lead.reshaped((1,) * (len(shape) - len(order)) + lead.shape).order
+        if missing := len(shape) - len(order):
+            order = lead.reshape((1,) * missing + lead.shape).order
         return Value(self.combine(kind, self.stored(a, order), self.stored(b, order)), shape, order)
-
-    def rescaled(self, op: Operator, factors: np.ndarray, offsets: np.ndarray) -> Operator:
-        """A layer with weights, whose sums are times a factor and plus an offset for each."""
-        weights = self.data(op.inputs[1]).swapaxes(DENSE[op.kind], -1) * factors
-        new = weights.swapaxes(DENSE[op.kind], -1), self.bias_of(op) * factors + offsets
-        return replace(op, inputs=(op.inputs[0], *map(self.constant, new)))
 
     def affine(self, x: Value, factor: Any, offset: Any) -> Value:
         """x * factor + offset: in the weights that computed x, if both go by channel."""
-        factor, offset = np.broadcast_arrays(np.asarray(factor, float), np.asarray(offset, float))
-        for at, op in enumerate(self.operators):
+        factor, offset = np.broadcast_arrays(factor, offset)
+        for place, op in enumerate(self.operators):
             if op.outputs == (x.tensor,) and op.kind in DENSE and x.tensor not in self.shared:
-                both = [np.broadcast_to(v, x.shape).transpose(x.order) for v in (factor, offset)]
+                both = [np.broadcast_to(y, x.shape).transpose(x.order) for y in (factor, offset)]
                 pairs = np.reshape(both, (2, -1, self.shape(x.tensor)[-1]))
                 if (pairs == pairs[:, :1]).all():
-                    self.operators[at] = self.rescaled(op, *pairs[:, 0])
+                    factors, offsets = pairs[:, 0]
+                    weights = self.data(op.inputs[1]).swapaxes(DENSE[op.kind], -1) * factors
+                    new = weights.swapaxes(DENSE[op.kind], -1), self.bias_of(op) * factors + offsets
+                    inputs = op.inputs[0], *map(self.constant, new)
+                    self.operators[place] = replace(op, inputs=inputs)
                     return x
         x = x if (factor == 1).all() else self.binary("MUL", x, factor)
         return self.binary("ADD", x, offset) if offset.any() else x
 
-    def recurrence(self, cell: Cell, x: int, steps: int) -> int:
+    def recurrence(self, cell: Cell, x: int) -> int:
         """The hidden state after every step, as [steps, 1, 1, units], from the steps' inputs."""
         assert cell.projection
         weights, bias, _ = cell.projection
-        x = self.reshape(x, (steps, 1, 1, weights.shape[1]))
-        inputs, shape = [x, *map(self.constant, (weights, bias))], (steps, 1, 1, len(weights))
-        sums = self.apply("FULLY_CONNECTED", inputs, shape, KeepNumDims=True)
-        y = self.tensor((steps, 1, 1, len(cell.hidden)))
+        rows = self.shape(x)[0], 1, 1
+        inputs = [self.reshape(x, (*rows, weights.shape[1])), *map(self.constant, (weights, bias))]
+        sums = self.apply("FULLY_CONNECTED", inputs, (*rows, len(weights)), KeepNumDims=True)
+        y = self.tensor((*rows, len(cell.hidden)))
         self.operators.append(loop(self.tensors, cell._replace(projection=None), sums, y))
         return self.alias(y, self.like(y, self.shape(y)))  # the loop's own is no file's output

@@ -1,10 +1,10 @@
 """The parts of a float graph that apply one function to each value, however they are written."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from deltalab.conversion import litert
+from deltalab.conversion.litert import HUGE, values_of
 from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.lower.lowering import BINARY
@@ -14,8 +14,7 @@ from deltalab.lower.tables import FLOAT_TABLES, TABLES
 _ELEMENTWISE = {*TABLES, *FLOAT_TABLES, *BINARY, *FLOAT_ONLY}
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     graph: Graph
     source: int
     steps: tuple[Operator, ...]
@@ -24,27 +23,27 @@ class Function:
         out = Editor()
         place = {self.source: out.tensor(values.shape)}
         for op in self.steps:
-            for at in op.inputs:
-                if (data := self.graph.tensors[at].data) is not None:
-                    place[at] = out.constant(data.ravel()[:1])
-            inputs = [place[at] for at in op.inputs]
+            for x in op.inputs:
+                if (data := self.graph.tensors[x].data) is not None:
+                    place[x] = out.constant(data.ravel()[:1])
+            inputs = [place[x] for x in op.inputs]
             place[op.outputs[0]] = end = out.apply(op.kind, inputs, values.shape, **op.options)
-        found = litert.values_of(out.edited(inputs=(0,)), [end], values.astype("f4"))
-        return np.nan_to_num(found[end][0].astype(float), posinf=1e30, neginf=-1e30)
+        values = values_of(out.edited(inputs=(0,)), [end], values.astype("f4"))[end][0]
+        return np.nan_to_num(values.astype(float), posinf=HUGE, neginf=-HUGE)
 
 
 def functions_in(graph: Graph) -> dict[int, Function]:
     """By the tensor that each gives. Its source is the earliest tensor that alone decides it."""
-    found: dict[int, Function] = {}
+    functions: dict[int, Function] = {}
     for op in graph.operators:
-        signals = [at for at in op.inputs if graph.tensors[at].data is None]
-        if op.kind not in _ELEMENTWISE or not signals:
+        signals = [x for x in op.inputs if graph.tensors[x].data is None]
+        earlier = [functions.get(x, Function(graph, x, ())) for x in signals]
+        if op.kind not in _ELEMENTWISE or len({part.source for part in earlier}) != 1:
             continue
-        constants = [graph.tensors[at].data for at in op.inputs if at not in signals]
-        sources = {found[at].source if at in found else at for at in signals}
-        source, shape = sources.pop(), graph.tensors[op.outputs[0]].shape
-        uniform = not any(np.ptp(np.asarray(each)) for each in constants)
-        if uniform and not sources and graph.tensors[source].shape == shape:
-            earlier = (step for at in signals if at in found for step in found[at].steps)
-            found[op.outputs[0]] = Function(graph, source, (*dict.fromkeys(earlier), op))
-    return found
+        source = earlier[0].source
+        constants = [np.asarray(graph.tensors[x].data) for x in op.inputs if x not in signals]
+        keeps_shape = graph.tensors[source].shape == graph.tensors[op.outputs[0]].shape
+        if keeps_shape and not any(map(np.ptp, constants)):
+            steps = dict.fromkeys(step for part in earlier for step in part.steps)
+            functions[op.outputs[0]] = Function(graph, source, (*steps, op))
+    return functions

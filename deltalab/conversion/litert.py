@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 
-AT_ONCE, KEPT = 2**20, 2**16  # values: of all tensors that are surveyed, and of each one's sample
-_EXTREMES = np.minimum.reduce, np.maximum.reduce
+KEPT = 2**16  # values of each tensor: a fair sample, in little memory
+AT_ONCE = 2**20  # values of all tensors, which bounds a survey's memory
+HUGE = 1e30  # stands for infinity, as in a mask
 
 
 class Seen(NamedTuple):
@@ -25,7 +27,7 @@ class Seen(NamedTuple):
 
     @property
     def range(self) -> tuple[float, float]:
-        return max(float(self.low.min()), -1e30), float(self.high.max())
+        return max(float(self.low.min()), -HUGE), float(self.high.max())
 
 
 def _batches(content: bytes, inputs: np.ndarray, size: int) -> Iterator[list[np.ndarray]]:
@@ -38,11 +40,16 @@ def _batches(content: bytes, inputs: np.ndarray, size: int) -> Iterator[list[np.
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
         runtime = Interpreter(model_content=content, experimental_op_resolver_type=plain)
-        (source,), targets = runtime.get_input_details(), runtime.get_output_details()
+        (source,) = runtime.get_input_details()
         runtime.resize_tensor_input(source["index"], inputs.shape[1:])
         runtime.allocate_tensors()
-        for at in range(0, len(inputs), size):
-            yield [np.array(each) for each in zip(*map(run, inputs[at : at + size]), strict=True)]
+        targets = runtime.get_output_details()
+        for target in targets:
+            limits.check_shape(target["shape"])
+        for start in range(0, len(inputs), size):
+            yield list(map(np.array, zip(*map(run, inputs[start : start + size]), strict=True)))
+    except Refused:
+        raise
     except (RuntimeError, ValueError) as error:
         why = " ".join(str(error).split())[:200]
         raise Refused(f"LiteRT cannot run the model ({why}): change that layer.") from None
@@ -53,23 +60,25 @@ def run_outputs(content: bytes, inputs: np.ndarray) -> list[np.ndarray]:
     return next(_batches(content, inputs, len(inputs)))
 
 
-def _showing(graph: Graph, tensors: list[int], windows: np.ndarray) -> tuple[bytes, np.ndarray]:
+def _showing(graph: Graph, tensors: Iterable[int], windows: np.ndarray) -> tuple[bytes, np.ndarray]:
     inputs = windows.reshape(-1, *graph.tensors[graph.inputs[0]].shape)
     return flatfile.write(replace(graph, outputs=tuple(tensors))), inputs
 
 
 def values_of(graph: Graph, tensors: Iterable[int], windows: np.ndarray) -> dict[int, np.ndarray]:
-    tensors = list(dict.fromkeys(tensors))
+    tensors = dict.fromkeys(tensors)
     return dict(zip(tensors, run_outputs(*_showing(graph, tensors, windows)), strict=True))
 
 
 def survey(graph: Graph, tensors: Iterable[int], windows: np.ndarray) -> dict[int, Seen]:
-    sizes = {at: math.prod(graph.tensors[at].shape) for at in tensors}
-    step, parts = 1 + AT_ONCE // sum(sizes.values()), {at: list[Seen]() for at in sizes}
-    for number, batch in enumerate(_batches(*_showing(graph, [*sizes], windows), step)):
-        for at, values in zip(sizes, batch, strict=True):
-            apart, depth = 1 + len(windows) * sizes[at] // KEPT, math.prod(values.shape[1:][-1:])
-            low, high = (f(f(values, 0).reshape(-1, depth), 0, keepdims=True) for f in _EXTREMES)
-            parts[at].append(Seen(low, high, values[-number * step % apart :: apart].copy()))
-    joined = {at: Seen(*map(np.concatenate, zip(*parts[at], strict=True))) for at in sizes}
-    return {at: Seen(low.min(0), high.max(0), some) for at, (low, high, some) in joined.items()}
+    sizes = {x: math.prod(graph.tensors[x].shape) for x in tensors}
+    count = 1 + AT_ONCE // sum(sizes.values())
+    parts = {x: list[Seen]() for x in sizes}
+    for number, batch in enumerate(_batches(*_showing(graph, sizes, windows), count)):
+        for x, values in zip(sizes, batch, strict=True):
+            apart = 1 + len(windows) * sizes[x] // KEPT
+            rows = values.reshape(1, -1, math.prod(values.shape[1:][-1:]))
+            some = values[-number * count % apart :: apart].copy()
+            parts[x].append(Seen(rows.min(axis=1), rows.max(axis=1), some))
+    joined = {x: map(np.concatenate, zip(*parts[x], strict=True)) for x in sizes}
+    return {x: Seen(low.min(0), high.max(0), some) for x, (low, high, some) in joined.items()}

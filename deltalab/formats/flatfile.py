@@ -22,6 +22,7 @@ MAX_RANK = 8
 SAME, VALID = tflite.Padding.SAME, tflite.Padding.VALID
 _METADATA = "deltalab"  # the name of its entry
 _BODIES = ("CondSubgraphIndex", "BodySubgraphIndex")
+_FIRST_VERSIONS = {"BROADCAST_TO": 2}  # LiteRT has no earlier one
 _STORED = ("bool", "int8", "int16", "int32", "int64", "float16", "float32")
 
 
@@ -114,11 +115,8 @@ def _graph(model: Any, number: int, content: bytes) -> Graph:
     if not 0 <= number < model.SubgraphsLength():
         raise IndexError
     graph = model.Subgraphs(number)
-    if (count := graph.OperatorsLength()) > limits.OPERATORS and count < len(content):
-        raise Refused(
-            f"The model has {count:,} operators, over the limit of {limits.OPERATORS:,}: "
-            "if it unrolls a recurrence, export it without unrolling."
-        )
+    if (count := graph.OperatorsLength()) < len(content):
+        limits.check_operators(count)
     operators = [_operator(model, graph.Operators(at)) for at in range(count)]
     inputs, outputs = _numbers(graph, "Inputs"), _numbers(graph, "Outputs")
     used = {*inputs, *outputs, *(at for op in operators for at in op.inputs + op.outputs)}
@@ -274,9 +272,8 @@ def write(graph: Graph) -> bytes:
 
     def code(kind: str) -> int:
         number = getattr(tflite.BuiltinOperator, kind)
-        return table(
-            "OperatorCode", DeprecatedBuiltinCode=min(number, 127), BuiltinCode=number, Version=1
-        )
+        codes = {"DeprecatedBuiltinCode": min(number, 127), "BuiltinCode": number}
+        return table("OperatorCode", **codes, Version=_FIRST_VERSIONS.get(kind, 1))
 
     def subgraph(graph: Graph) -> int:
         first = len(tensors)

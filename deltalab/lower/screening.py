@@ -20,10 +20,15 @@ FLOAT_ONLY = ("GELU", "SQRT", "EXP", "LOG", "POW", "DIV", "SIN", "COS", *_CLAMPS
 _KNOWN = {*LOWERINGS, *MOVES, *SHAPE_MATHS, *FLOAT_TABLES, "DEQUANTIZE", "WHILE"}
 _STATEFUL = {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE", "SVDF"}
 _WAYS_OUT = {
-    "CUSTOM 'FlexTensorListReserve'": "export the recurrence with a fixed batch size of 1",
+    "NOT_EQUAL": "if that is a Masking layer, export without it, since every window is whole",
     "CUSTOM 'TFLM_DECODE'": "give the file from before its weights were compressed (LUT)",
     "CUSTOM 'ethos-u'": "give the file from before Vela compiled it",
 }
+_REPLACE = "replace that layer with one that docs/models.md lists"
+_NO_FLEX = (
+    "convert takes the Flex lists of a float GRU, LSTM or SimpleRNN. Otherwise export in float, "
+    "from keras.Input(shape, batch_size=1) and without SELECT_TF_OPS"
+)
 INTEGERS = ("bool", "int32", "int64")
 # An operator's inputs are spelled as x for values or i for integers, each with its rank, or as -
 # for one that is left out. These are the patterns, with the options that it must have.
@@ -110,7 +115,7 @@ def screen_operators(graph: Graph, more: tuple[str, ...] = ()) -> None:
         if kind not in _KNOWN and kind not in more:
             if kind in FLOAT_ONLY:
                 raise Refused(f"tflite-micro has no int8 {kind} (operator {number}): ", *REQUANTISE)
-            way_out = _WAYS_OUT.get(kind, "replace that layer with one that docs/models.md lists")
+            way_out = _WAYS_OUT.get(kind, _NO_FLEX if "'Flex" in kind else _REPLACE)
             raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
 
 
@@ -127,7 +132,7 @@ def _screen_types(graph: Graph) -> None:
             )
         if computes and op.kind not in FLOAT_TABLES and "float32" in ends:
             way_out: tuple[str | Setting, ...] = CONVERT
-            if any(tensor.type == "int8" and tensor.data is None for tensor in tensors):
+            if any("int8" in tensor.type and tensor.data is None for tensor in tensors):
                 what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
                 way_out = REQUANTISE
             elif any(tensor.type == "int8" for tensor in tensors):
