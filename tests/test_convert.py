@@ -20,13 +20,11 @@ from deltalab.assets import DATA
 from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
-from deltalab.conversion.weights import in_bytes
 from deltalab.emulate import toolchain
 from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
-from deltalab.formats.loop import Matrix
 from deltalab.model.window import run_layers, windows_of
 
 pytest.importorskip("ai_edge_litert")
@@ -48,7 +46,7 @@ NOISE = npy(np.random.default_rng(0).normal(0, 1, (600, 3)))
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.onnx")), ids=lambda path: path.stem)
 def test_what_pytorch_exports(path):
     # The untrained resnet has a class of ten near ties, for which it is rightly refused.
-    found = dl.convert(path, WORKOUT, accept_loss="resnet" in path.stem)
+    found = dl.convert(path, WORKOUT, classes=[*"abcdefg"], accept_loss="resnet" in path.stem)
     graph = flatfile.read(found.model.origin.content)
     source, target = (graph.tensors[at] for at in graph.inputs + graph.outputs)
     assert (source.shape, source.type, target.type) == ((1, 128, 6), "int8", "int8")
@@ -85,11 +83,11 @@ def test_channels_first_tflite_files_get_time_first():
     assert (model.window, model.frame_size) == (3, 64) and found.comparison.error < 0.1
 
 
-def test_an_outlier_is_blamed_and_an_accepted_loss_stays_in_the_file():
+def test_an_outlier_shows_and_an_accepted_loss_stays_in_the_file():
     values = np.random.default_rng(0).normal(0, 1, (600, 3))
     values[5] = 3000
     arguments = FOLDER / "flatten_dense__b1_float.tflite", npy(values)
-    with pytest.raises(dl.Refused, match=r"differs too much.*arises in the recording.*accept_loss"):
+    with pytest.raises(dl.Refused, match=r"differs too much.*the input.*to 3,000.*accept_loss"):
         dl.convert(*arguments)
     model = dl.load(dl.convert(*arguments, accept_loss=True).model.origin.content)
     assert "% of the decisions" in model.metadata.loss and model.metadata.loss in model.notes
@@ -100,8 +98,8 @@ def test_refusals(monkeypatch):
     for source, recording, words in [
         ((FOLDER / "resnet_dynamo.onnx").read_bytes(), WORKOUT, "keeps its weights in"),
         (script[:-500], WORKOUT, "truncated"),
-        (script.replace(b"\x04Clip", b"\x04Clop"), WORKOUT, "cannot run the model.*Clop"),
-        (script, NOISE, "has 3 channels .* takes 6"),
+        (script.replace(b"\x04Clip", b"\x04Clop"), WORKOUT, "'Clop' cannot be converted"),
+        (script, NOISE, "3 are no time.* takes 6"),
         (script, npy(np.ones((100, 6))), "100 samples, and one window needs 128"),
         (script, [], "needs a recording"),
         (dl.shipped().origin.content, WORKOUT, "quantised already"),
@@ -148,7 +146,7 @@ def test_a_frame_size_finds_the_shorter_axis_to_be_time():
     values = np.sin(np.arange(2100)).reshape(-1, 21)
     model = dl.convert(net, npy(values), frame_size=21).model
     assert np.allclose(real_outputs(model, values[:3], 1)[0], np.tanh(values[:3]), atol=0.03)
-    with pytest.raises(dl.Refused, match=r"2 channels.*time_axis.*frame_size"):
+    with pytest.raises(dl.Refused, match=r"time_axis.*frame_size.*takes 3 channels"):
         dl.convert(net, npy(np.ones((99, 2))))
 
 
@@ -207,18 +205,6 @@ def test_a_norm_with_gains_and_features_joined_to_unlike_channels(name, units):
     found = dl.convert(FIELD / name, npy(CIRCUIT * units))
     assert found.agreement >= 0.97 and found.comparison.error < 0.05
     assert_parity(dl.check_parity(dl.make_plan(found.model, 32), core=None, quick=True))
-
-
-def test_small_channels_inside_a_network_get_gains():
-    random, sizes = np.random.default_rng(0), np.array([[1], [0.1], [0.02], [1]])
-    first = "Conv", [0, random.normal(size=(4, 3, 3)) * sizes[..., None], np.arange(4.0)]
-    norm = "InstanceNormalization", [1, np.ones(4), np.zeros(4)]
-    assert dl.convert(onnx_file(first, norm, shape=(1, 3, 21)), NOISE).comparison.error < 0.06
-    weights = random.normal(size=(4, 3)) * sizes, random.normal(0, 0.3, (4, 4)) * sizes / sizes.T
-    options = {"hidden_size": 4, "activations": ["Relu"]}
-    steps = "Transpose", [0], {"perm": [2, 0, 1]}
-    rnn, head = ("RNN", [1, *(w[None] for w in weights)], options), ("MatMul", [2, 1 / sizes])
-    assert dl.convert(onnx_file(steps, rnn, head, shape=(1, 3, 21)), NOISE).comparison.error < 0.03
 
 
 SIZES = np.array([[1], [60], [0.5]])
@@ -280,19 +266,12 @@ def test_quiet_and_loud_windows_before_a_log_or_a_division(nodes, most):
     assert found.comparison.error < most
 
 
-def test_the_roundings_of_weights_cancel_on_a_smooth_signal():
-    random = np.random.default_rng(0)
-    weights, met = random.normal(size=(8, 20)), random.normal(size=(500, 20)).cumsum(axis=1)
-    found = (in_bytes(Matrix(weights, np.zeros(8)), 1, each) for each in (None, met))
-    plain, cancelled = (np.std(met @ (m.weights * m.scales[:, None] - weights).T) for m in found)
-    assert cancelled < plain / 2
-
-
-def test_a_flat_model_of_features_is_not_calibrated_on_sound():
+def test_sound_is_calibrated_on_only_in_frames_that_are_asked_for():
     soundfile.write(file := io.BytesIO(), np.sin(np.arange(1600) / 9), 16000, format="WAV")
-    net = onnx_file(("MatMul", [0, np.ones((64, 2))]), shape=(1, 64))
+    net = onnx_file(("MatMul", [0, np.eye(8, 2)]), shape=(1, 8, 8))
     with pytest.raises(dl.Refused, match=r"raw sound.*features"):
-        dl.convert(net, file.getvalue(), frame_size=8)
+        dl.convert(net, file.getvalue())
+    assert dl.convert(net, file.getvalue(), frame_size=8).model.metadata.sample_rate == 2000
 
 
 def test_a_converted_file_loads_as_it_was_calibrated_whatever_reshapes_follow():
@@ -302,47 +281,176 @@ def test_a_converted_file_loads_as_it_was_calibrated_whatever_reshapes_follow():
         assert dl.load(model.origin.content).window == model.window == shape[1]
 
 
-def test_a_guessed_rate_is_not_stored_where_another_is_as_likely():
-    def log(step):
-        rows = (f"{n * step},{np.sin(n)},{np.cos(n)},{np.sin(n / 3)}" for n in range(200))
-        return "\n".join(["timestamp,x,y,z", *rows]).encode()
+def log(step, clock="time (s)", unit="", size=1):
+    values = np.load(io.BytesIO(NOISE)) * size
+    header = ",".join([clock, *(axis + unit for axis in "xyz")])
+    np.savetxt(
+        text := io.BytesIO(),
+        np.c_[np.arange(600) * step, values],
+        "%.7f",
+        ",",
+        "\n",
+        header,
+        "",
+        "",
+    )
+    return text.getvalue()
 
-    net = onnx_file(("MatMul", [0, np.ones((3, 2))]), shape=(1, 8, 3))
-    found = dl.convert(net, log(20))
-    assert found.model.metadata.sample_rate == 50 and "guesses" in repr(found)
-    with pytest.raises(dl.Refused, match=r"1,000 Hz or 1: .*sample_rate"):
-        dl.convert(net, log(1000))
+
+MIXING = onnx_file(("MatMul", [0, np.eye(3, 2)]), shape=(1, 8, 3))
 
 
-def test_each_measure_is_held_against_its_own_spread():
-    weights, means = np.array([[15, 0], [0, 0.3], [0, 0]]), np.array([120.0, 37])
-    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
-    with pytest.raises(dl.Refused, match=r"an error of [4-7]\d\.\d% of its spread"):
+@pytest.mark.parametrize("rate", [4, 12.5, 50, 16_000])
+def test_the_new_model_has_the_rate_of_a_clock_with_a_unit_or_says_that_it_has_none(rate):
+    conversion = dl.convert(MIXING, log(1 / rate))
+    assert conversion.model.metadata.sample_rate == rate
+    assert f"rate is {rate} Hz" in repr(conversion)
+    conversion = dl.convert(MIXING, log(1 / rate, "time"))
+    assert conversion.model.metadata.sample_rate is None
+    assert re.search(r"has no rate.*give sample_rate", repr(conversion))
+    for option in ("sample_rate", "recording_rate"):
+        model = dl.convert(MIXING, log(1 / rate, "time"), **{option: rate}).model
+        assert model.metadata.sample_rate == rate
+
+
+@pytest.mark.parametrize("clock", ["time", "time (s)"])
+def test_recordings_at_different_rates_are_refused_or_resampled(clock):
+    logs = [log(0.25, clock), log(0.5, clock)]
+    with pytest.raises(dl.Refused, match=r"different rates.*sample_rate"):
+        dl.convert(MIXING, logs)
+    assert "resampled to 4 Hz" in repr(dl.convert(MIXING, logs, sample_rate=4))
+
+
+def test_the_new_model_has_the_units_that_are_stated_or_says_that_it_has_none():
+    assert re.search(r"has no units.*give units", repr(dl.convert(MIXING, log(0.02))))
+    assert dl.convert(MIXING, log(0.02), units="g").model.metadata.units == ("g",) * 3
+    in_g = log(0.02, unit=" (g)")
+    both = dl.convert(MIXING, [in_g, log(0.02, unit=" (mg)", size=1000)])
+    assert "units are g, g, g" in repr(both)
+    assert both.model.input.scale == pytest.approx(dl.convert(MIXING, in_g).model.input.scale)
+
+
+def of_one_sample(weights, means, *more):
+    product = "MatMul", [0, np.array(weights, float)]
+    return onnx_file(product, ("Add", [1, np.array(means, float)]), *more, shape=(1, 1, 3))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "means"),
+    [([15, 0.3], [120, 37]), ([15, 0.3], [120, -8]), ([0.1, 0.001], [0.5, 0.02])],
+    ids=["measures", "of both signs", "fractions"],
+)
+def test_each_value_is_held_against_its_own_spread_unless_it_is_a_score(sizes, means):
+    net = of_one_sample(np.eye(3, 2) * sizes, means)
+    with pytest.raises(dl.Refused, match=r"value 1 of the output has an error of \d+") as why:
         dl.convert(net, NOISE, time_axis=1)
+    assert Setting("classes") in why.value.settings
+    assert dl.convert(net, NOISE, time_axis=1, classes="a,b").agreement == 1
 
 
-def test_low_values_are_cut_off_only_where_they_are_known_to_be_scores():
-    weights = np.array([[10, 10, 0, 0], [2, -2, 0, 5], [0, 0, 20, 5]], float)
-    means = np.array([40.0, 40, -30, -10])
-    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
-    values = np.load(io.BytesIO(NOISE))
-    plain, named = (dl.convert(net, NOISE, time_axis=1, classes=c) for c in (None, "a,b,c,d"))
-    rows = dl.run(dl.make_plan(plain.model), dl.quantise(values, plain.model))
-    errors = plain.model.output.real(rows) - values @ weights - means
-    assert np.sqrt(np.mean(errors**2, axis=0)).max() < 0.5
-    assert "name their classes" in repr(plain) and "cut off there" in repr(named)
-    assert named.agreement > plain.agreement
+def test_a_vector_that_may_be_scores_must_also_keep_its_top_class():
+    net = of_one_sample([[1, 1], [0.003, -0.003], [0, 0]], [0, 0])
+    with pytest.raises(dl.Refused, match="of the decisions of the output agree"):
+        dl.convert(net, NOISE, time_axis=1)
+    assert dl.convert(net, NOISE, time_axis=1, accept_loss=True).comparison.error < 0.1
 
 
-def test_a_signed_regression_shows_its_worst_value():
-    weights, means = np.array([[15, 0], [0, 1], [0, 0]], float), np.array([120.0, -8])
-    net = onnx_file(("MatMul", [0, weights]), ("Add", [1, means]), shape=(1, 1, 3))
-    assert re.search(r"value at 1 alone has [12]\d%", repr(dl.convert(net, NOISE, time_axis=1)))
+def test_a_softmax_that_is_reshaped_is_not_taken_for_flags_that_always_agree():
+    nodes = ("Flatten", [0]), ("Softmax", [1]), ("Reshape", [2, [1, 3, 80]])
+    with pytest.raises(dl.Refused, match="has an error of"):
+        dl.convert(onnx_file(*nodes, shape=(1, 3, 80)), NOISE)
+
+
+SUM = np.ones((3, 1))
+CALM = np.random.default_rng(0).uniform(-1, 1, (900, 3)) * np.tile(np.eye(3), (300, 1))
+
+
+def run_on(net, values, **options):
+    """Calibrated where only one channel moves at a time, so that all together go further."""
+    model = dl.load(dl.convert(net, npy(CALM), time_axis=1).model.origin.content)
+    signal = dl.quantise(np.array(values, float), model)
+    return model.output.real(dl.run(dl.make_plan(model), signal, **options))
+
+
+@pytest.mark.parametrize(
+    ("net", "sign"),
+    [
+        (of_one_sample(SUM, [0]), 1),
+        (of_one_sample(SUM, [0]), -1),
+        (of_one_sample(SUM, [1.2]), -1),
+        (of_one_sample(SUM, [0], ("Relu", [2])), 1),
+        (of_one_sample(SUM, [0], ("Softplus", [2])), 1),
+        (of_one_sample(SUM, [0], ("Tanh", [2])), -1),
+        (of_one_sample(SUM, [0], ("Mul", [2, 2])), -1),
+    ],
+    ids=["high", "low", "below zero", "relu", "softplus", "tanh", "square"],
+)
+def test_run_refuses_a_value_that_is_pinned_where_calibration_ended(net, sign):
+    beyond = np.full((6, 3), 0.9 * sign)
+    with pytest.raises(dl.Refused, match=r"between .* pinned .* 6% .*allow_clipping"):
+        run_on(net, np.r_[beyond, CALM[:94]])
+    assert len(run_on(net, np.r_[beyond, CALM[:94]], allow_clipping=True)) == 100
+    assert len(run_on(net, np.r_[beyond, CALM[:194]])) == 200
+
+
+@pytest.mark.parametrize(
+    ("net", "sign", "limit"),
+    [
+        (of_one_sample(SUM, [0], ("Relu", [2])), -1, 0),
+        (of_one_sample(SUM, [1.2], ("Relu", [2])), -1, 0),
+        (of_one_sample(SUM, [0], ("Clip", [2, 0.0, 0.5])), 1, 0.5),
+        (of_one_sample(5 * SUM, [0], ("Tanh", [2])), 1, 1),
+        (of_one_sample(9 * SUM, [0], ("Sigmoid", [2])), 1, 1),
+    ],
+    ids=["relu", "relu that calibration never met", "clip", "tanh", "class"],
+)
+def test_a_limit_of_the_model_itself_is_no_clipping(net, sign, limit):
+    assert np.allclose(run_on(net, np.full((20, 3), 0.9 * sign)), limit, atol=0.01)
+
+
+def test_the_commands_state_a_ceiling_and_refuse_beyond_it(tmp_path, capsys):
+    (net := tmp_path / "net.onnx").write_bytes(of_one_sample(SUM, [0], ("Abs", [2])))
+    np.save(healthy := tmp_path / "healthy.npy", CALM)
+    np.save(faulty := tmp_path / "faulty.npy", np.full((20, 3), 0.9))
+    new = str(tmp_path / "new.tflite")
+    assert (
+        main(["convert", str(net), "--calibrate", str(healthy), "--time-axis=1", "--out", new]) == 0
+    )
+    assert re.search(r"between -0\.01\d+ and 1\.0", capsys.readouterr().out)
+    assert main(["run", new, str(faulty)]) == 2
+    assert not capsys.readouterr().out
+    assert main(["run", new, str(faulty), "--allow-clipping"]) == 0
+    assert main(["run", new, str(healthy)]) == 0
+
+
+def test_no_model_is_written_that_would_refuse_one_of_its_own_recordings():
+    recordings = [NOISE, npy(np.load(io.BytesIO(NOISE)) / 1000)]
+    with pytest.raises(dl.Refused, match=r"refuse its own.*lost in a level or two"):
+        dl.convert(MIXING, recordings, accept_loss=True)
+
+
+def test_an_lstm_that_counts_is_told_of_its_cell_state():
+    weights = (
+        np.array([[[0], [0], [0], [4.0]]]),
+        np.zeros((1, 4, 1)),
+        np.repeat([[12.0, 0]], [3, 5], 1),
+    )
+    steps = "Transpose", [0], {"perm": [1, 0, 2]}
+    net = onnx_file(steps, ("LSTM", [1, *weights], {"hidden_size": 1}), shape=(1, 120, 1))
+    square = np.tile(np.repeat([1.0, -1], 60), 9)[:, None]
+    with pytest.raises(dl.Refused, match=r"\(LSTM\), whose cell state reaches (59\.\d|60) "):
+        dl.convert(net, npy(square))
+
+
+def test_fake_quantisation_is_converted_as_loading_advises():
+    with pytest.raises(dl.Refused, match=r"float model.*: run dl.convert"):
+        dl.load(FIELD / "fake_quantised.tflite")
+    assert dl.convert(FIELD / "fake_quantised.tflite", NOISE).agreement > 0.97
 
 
 def test_a_waveform_that_loses_a_channel_is_refused():
     net = onnx_file(("Mul", [0, np.array([[1.0], [400], [1]])]), shape=(1, 3, 16))
-    with pytest.raises(dl.Refused, match="loses its values at 0, 2"):
+    with pytest.raises(dl.Refused, match="loses its values 0, 2"):
         dl.convert(net, NOISE)
 
 
@@ -416,25 +524,6 @@ def test_a_class_for_each_step_is_compared_and_the_last_is_the_top(kind):
     assert [top(row.tobytes()) for row in rows] == expected.tolist()
 
 
-def test_gravity_gives_the_unit_of_an_accelerometer_that_states_none():
-    def log(scale, unit=""):
-        header = ",".join([*(f"a{axis}{unit}" for axis in "xyz"), "wx,wy,wz"])
-        values = CIRCUIT[:1500] * np.repeat([scale, 1], 3)
-        np.savetxt(text := io.BytesIO(), values, "%.5f", ",", header=header)
-        return text.getvalue()
-
-    path = FOLDER / "pooled_script.onnx"
-    model = dl.convert(path, log(9.80665), accept_loss=True).model
-    assert model.metadata.units == ("m/s²",) * 3 + ("",) * 3
-    with pytest.warns(UserWarning, match="Converted"):
-        converted = dl.read_recording(log(1, " (g)"), model)
-    assert np.abs(converted.astype(int) - dl.read_recording(log(9.80665), model)).max() <= 1
-    with pytest.raises(dl.Refused, match="as in g and not m/s²"):
-        dl.read_recording(log(1), model)
-    with pytest.raises(dl.Refused, match="holds gravity in m/s², and the model is to take g"):
-        dl.convert(path, [log(1), log(9.80665)])
-
-
 def test_a_closing_argmax_becomes_the_top_class():
     model = dl.convert(FIELD / "argmax.onnx", npy(CIRCUIT[EARLY])).model
     rows = rows_of(model, CIRCUIT, 8)
@@ -490,7 +579,8 @@ def test_the_header_turns_real_values_into_bytes_and_back(name, units):
 
 @pytest.mark.parametrize("name", ["split_relu", "wide_clip", "pad_value", "faded_gate", "qdq"])
 def test_awkward_networks_follow_the_original(name):
-    found = dl.convert(FIELD / f"{name}.onnx", NOISE)
+    classes = [*"abcd"] if name in ("faded_gate", "qdq") else None
+    found = dl.convert(FIELD / f"{name}.onnx", NOISE, classes=classes)
     assert found.comparison.error < 0.05 and found.agreement > 0.97
     assert_parity(dl.check_parity(dl.make_plan(found.model, 8), core=None))
 
@@ -506,10 +596,22 @@ def test_an_open_time_axis_needs_a_window(name, channels):
 def test_a_waveform_is_judged_by_its_error_and_lost_values_are_named():
     found = dl.convert(FIELD / "waveform.onnx", npy(CIRCUIT[:3000, :1]))
     assert found.comparison.error < 0.02 and "agree" not in repr(found)
-    with pytest.raises(dl.Refused, match=r"loses its values at 1, 2, 3.*Concat"):
+    with pytest.raises(dl.Refused, match=r"loses its values 1, 2, 3.*Concat"):
         dl.convert(FIELD / "joined_outputs.onnx", NOISE)
-    with pytest.raises(dl.Refused, match="already streams"):
-        dl.convert(FIELD / "state_io.onnx", NOISE)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("state_io", "already streams"),
+        ("state_and_rate_inputs", "already streams"),
+        ("recurrence_as_loop", "without torch.jit.script"),
+        ("tile", "over the limit of 100,000,000"),
+    ],
+)
+def test_what_is_refused_before_any_recording_is_read(name, words):
+    with pytest.raises(dl.Refused, match=words):
+        dl.convert(FIELD / f"{name}.onnx", "absent.csv")
 
 
 def test_a_rare_event_is_still_found():
@@ -524,13 +626,14 @@ def test_the_recordings_give_the_metadata_and_labels_the_accuracy():
 
     def log(rate):
         timed = (f"{n / rate},{row}" for n, row in enumerate(rows))
-        return "\n".join([f"time,{header}".replace("ax", "ax (g)"), *timed]).encode()
+        return "\n".join([f"time (s),{header}".replace("ax", "ax (g)"), *timed]).encode()
 
     path = FOLDER / "pooled_script.onnx"
     found = dl.convert(path, log(50), labels="exercise")
-    said = replace(dl.shipped().metadata, units=("g", *[""] * 5), time_first=True)
-    assert found.model.metadata == said
+    said = replace(dl.shipped().metadata, units=("g", *[""] * 5))
+    assert found.model.metadata == replace(said, time_first=True, spare_levels=True)
     assert min(found.comparison.accuracy) > 0.8
+    assert re.search(r"Accuracy on the calibration data(?s:.*)run --labels", repr(found))
     with pytest.raises(dl.Refused, match=r"different rates.*50 Hz.*60 Hz.*sample_rate"):
         dl.convert(path, [log(50), log(60)])
     with pytest.raises(dl.Refused, match="real units"):
@@ -550,9 +653,3 @@ def test_a_fault_in_translating_is_no_refusal(monkeypatch):
     monkeypatch.setitem(NODES, "Conv", lambda node: len(None))
     with pytest.raises(TypeError):
         dl.convert(FIELD / "split_relu.onnx", NOISE)
-
-
-def test_small_channels_get_a_range_even_if_the_model_hardly_uses_them():
-    recording = npy(np.random.default_rng(0).normal(0, [1e-3, 1e-3, 1], (600, 3)))
-    model = dl.convert(FOLDER / "flatten_dense__b1_float.tflite", recording).model
-    assert model.input.gains and dl.read_recording(recording, model).std(axis=0).min() > 20

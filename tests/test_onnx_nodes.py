@@ -48,6 +48,15 @@ def onnx_file(*nodes, outputs=None, opset=20, shape=("N", 4, 12)):
     return model.SerializeToString()
 
 
+def overall_error(content, model):
+    """The RMS difference from onnxruntime, over the spread of all values."""
+    windows = windows_of(VALUES, 12, 2).swapaxes(1, 2)[:, None]
+    (expected,) = OnnxFile(content, None, None).run(np.ascontiguousarray(windows))
+    signal = windows_of(dl.quantise(VALUES, model, allow_clipping=True), 12, 2)
+    errors = model.output.real(run_layers(model, signal)[-1]).ravel() - expected.ravel()
+    return np.sqrt(np.mean(errors**2)) / (expected.std() or 1)
+
+
 @functools.cache
 def cases(seed):
     """For each operator, nodes that follow [1, 4, 12] as node 0 and its sigmoid as node 1."""
@@ -90,7 +99,7 @@ def cases(seed):
         **dict.fromkeys(["GlobalAveragePool", "GlobalMaxPool"], ([0],)),
         **dict.fromkeys(["Sqrt", "Log", "Reciprocal"], ([1],)),
         **{k: (pick([0, operand()], [operand(), 1]),) for k in ("Add", "Sub", "Mul", "Div")},
-        **{k: ([0, operand(), 1][: pick(2, 3)],) for k in ("Max", "Min")},
+        **{k: ([0, operand(), 1][: pick(2, 3)],) for k in ("Max", "Min", "Sum")},
         **{f"Reduce{k}": reduced for k in ("Mean", "Max", "Min", "Sum", "L2")},
         **{k: ([0], {"axis": axis}) for k in ("Softmax", "LogSoftmax", "Flatten")},
         **{k: ([0], {"alpha": pick(0.1, 1.0, 1.5)}) for k in ("LeakyRelu", "Elu", "Selu")},
@@ -109,7 +118,7 @@ def cases(seed):
         "HardSigmoid": ([0], {"alpha": pick(0.2, 1.0), "beta": pick(0.5, 0.1)}),
         "InstanceNormalization": ([0, positive(4), normal(4)], {"epsilon": pick(1e-5, 0.3)}),
         "LayerNormalization": ([0, positive(*normed[1]), normal(*normed[1])], {"axis": normed[0]}),
-        "MatMul": ([0, pick(normal(12, 5), normal(1, 12, 2))],),
+        "MatMul": (pick([0, normal(12, 5)], [0, normal(1, 12, 2)], [normal(5, 4), 0]),),
         "MaxPool": ([0], pool()),
         "Pad": ([0, [0, 0, pick(2, 0), 0, pick(0, 1), 3], pick(None, 0.5)], {"mode": mode}),
         "Pow": ([1, pick(2.0, 0.5, -0.5, 3.0)],),
@@ -158,7 +167,7 @@ def test_each_operator_follows_onnxruntime(kind, pytestconfig):
         converted.append(content)
     for content in converted[: len(converted) // 9 + 1]:
         found = dl.convert(content, NOISE, accept_loss=True)
-        assert found.comparison.error < 0.12
+        assert overall_error(content, found.model) < 0.12
         if HAS_TFLM:
             signal = windows_of(dl.quantise(VALUES, found.model, allow_clipping=True), 12, 40)
             rows = run_layers(found.model, signal)[-1].reshape(len(signal), -1)
@@ -183,9 +192,8 @@ def test_tflm_runs_what_has_many_axes_as_in_an_adaptive_pool():
         ([("ConvTranspose", [0, np.ones((4, 2, 3))], {"auto_pad": "SAME_UPPER"})], "auto_pad"),
         ([("ConvTranspose", [0, np.ones((4, 2, 3))], {"output_shape": [13]})], "output_shape"),
         ([("Resize", [0, None, [1, 1, 2.0]], {"mode": "linear"})], "attribute mode"),
-        ([("Flatten", [0]), ("Gemm", [1, np.ones((1, 2))], {"transA": 1})], "transA"),
         ([("Dropout", [0, 0.5, np.array(True)])], "training mode"),
-        ([("Cast", [0], {"to": 6}), ("Cast", [1], {"to": 1})], r"Cast.*not float32"),
+        ([("Cast", [0], {"to": 6}), ("Cast", [1], {"to": 1})], r"Cast.*signal's type"),
         ([("MaxPool", [0], {"kernel_shape": [2], "results": 2})], "more than its first"),
         ([("Floor", [0])], "'Floor' cannot be converted"),
     ],
@@ -206,4 +214,39 @@ def test_what_is_not_implemented_is_refused_by_name(nodes, words):
     ],
 )
 def test_old_opsets_keep_their_meaning(opset, node):
-    assert dl.convert(onnx_file(node, opset=opset), NOISE).comparison.error < 0.06
+    content = onnx_file(node, opset=opset)
+    assert overall_error(content, dl.convert(content, NOISE).model) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (21, [("GroupNormalization", [0, np.ones(4), np.ones(4)], {"num_groups": 2})]),
+        (23, [("Attention", [0, 0, 0], {"q_num_heads": 2, "kv_num_heads": 2})]),
+        (23, [("RMSNormalization", [0, np.ones(12)])]),
+        (20, [("Mish", [0])]),
+        (20, [("Flatten", [0]), ("Gemm", [1, np.ones((1, 2))], {"transA": 1})]),
+        *((opset, [("Conv", [0, np.ones((2, 4, 3))]), ("Relu", [1])]) for opset in (26, 27, 28)),
+        (
+            20,
+            [
+                ("QuantizeLinear", [0, 0.03, np.uint8(128)]),
+                ("Cast", [1], {"to": 2}),
+                ("DequantizeLinear", [2, 0.06, np.uint8(100)]),
+            ],
+        ),
+        (
+            20,
+            [
+                (
+                    "AveragePool",
+                    [0],
+                    {"kernel_shape": [4], "auto_pad": "SAME_UPPER", "count_include_pad": 1},
+                )
+            ],
+        ),
+    ],
+)
+def test_fused_nodes_new_opsets_and_other_forms_follow_onnxruntime(opset, nodes):
+    content = onnx_file(*nodes, opset=opset)
+    assert overall_error(content, dl.convert(content, NOISE).model) < 0.06

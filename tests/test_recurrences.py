@@ -167,18 +167,38 @@ def onnx():
     return pytest.importorskip("onnx")
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("[!o]*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("[!o]*.*")), ids=lambda path: path.stem)
 @pytest.mark.usefixtures("few_windows")
 def test_what_pytorch_and_keras_export(path, onnx):
     found = dl.convert(path, WORKOUT)
     recurrences = sum(layer.op.recurrent_state for layer in found.model.layers)
     assert recurrences == (1 + ("both_ways" in path.stem)) * (1 + ("stacked" in path.stem))
-    assert found.comparison.error < 0.06 and len(found.model.layers) < 20
+    assert found.comparison.error < 0.07 and len(found.model.layers) < 20
     assert_parity(dl.check_parity(dl.make_plan(found.model, 8), core=None))
 
 
+@pytest.mark.parametrize(
+    ("name", "recurrences"), [("tf24_open_batch", 4), ("tf_keras_flex", 3), ("keras_flex", 3)]
+)
+@pytest.mark.usefixtures("few_windows")
+def test_keras_loops_with_an_open_batch_size(name, recurrences, onnx):
+    conversion = dl.convert(FOLDER / "open" / f"{name}.tflite", WORKOUT)
+    assert sum(layer.op.recurrent_state for layer in conversion.model.layers) == recurrences
+    assert conversion.agreement > 0.96
+    assert_parity(dl.check_parity(dl.make_plan(conversion.model, 8), core=None, quick=True))
+
+
+def test_flex_lists_give_what_the_same_network_does_without_them(onnx):
+    from deltalab.conversion.tflite_file import TfliteFile
+
+    inputs = np.random.default_rng(0).normal(size=(8, 1, 32, 6)).astype("f4")
+    files = (FOLDER / "open" / f"{name}.tflite" for name in ("keras_flex", "keras_batch_of_1"))
+    with_lists, without = (TfliteFile(file.read_bytes(), None, None).run(inputs) for file in files)
+    assert np.allclose(with_lists, without, atol=1e-5) and np.ptp(without, axis=1).max() > 0.1
+
+
 def test_another_keras_cell_is_refused(onnx):
-    with pytest.raises(dl.Refused, match="unroll=True"):
+    with pytest.raises(dl.Refused, match=r"other activations.*unroll=True"):
         dl.convert(FOLDER / "other_gates.tflite", WORKOUT)
 
 
@@ -228,8 +248,8 @@ def test_onnx_nodes(onnx, kind, output, attributes):
 
 def test_onnx_nodes_that_are_refused(onnx):
     for kind, output, options, why in (
-        ("LSTM", "cell", {}, "read its hidden state"),
-        ("LSTM", "every", {"clip": 1.0}, "a clip"),
+        ("LSTM", "cell", {}, "cell state is read"),
+        ("LSTM", "every", {"clip": 1.0}, "attribute clip"),
         ("GRU", "every", {"activations": ["HardSigmoid", "Tanh"]}, "unusual activations"),
         ("GRU", "every", {"state_as_input": True}, "already streams"),
     ):

@@ -1,6 +1,6 @@
 """Unpadding a model, with what that gains and what it changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from deltalab.rewrite.labels import Classes
 from deltalab.rewrite.unpadding import without_padding
 
 LEAST_GAIN = 1.1  # below this, a model with a whole-window layer is left as it is
-LEAST_AGREEMENT = 0.8
+LEAST_AGREEMENT = 0.8  # less than for converting, since another function is what was asked for
 MOST_VALUES = 2 * 10**7  # of the outputs compared
+MACS_PER_VALUE = 3000  # that take as long as comparing one
+_LEARNED = "The original has learned from its padding."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +41,8 @@ class Unpadding:
 
     @property
     def warning(self) -> str:
-        field, window = self.receptive_field, self.original.window
+        field = self.receptive_field
+        window = self.original.window
         risk = "so that risk is high" if 2 * field >= window else "and the risk grows with that"
         before = f" before {layer}" if (layer := whole_window_layer(self.model)) else ""
         return (
@@ -99,36 +102,37 @@ def unpad(
         raise Refused(
             "Labels need the recording that they belong to: give ", Setting("signal"), "."
         )
-    found, obstacle = without_padding(model), whole_window_layer(model)
-    if found is None and obstacle:
+    widened = without_padding(model)
+    obstacle = whole_window_layer(model)
+    if widened is None and obstacle:
         raise Refused(
             f"There is nothing to remove: no padding along time comes before {obstacle}, which "
             "needs the whole window."
         )
-    if found is None and edge_share(make_plan(model, grid_of(model))):
+    if widened is None and edge_share(make_plan(model, grid_of(model))):
         raise Refused(
             "The model pads along time, but not by whole samples or not in a form that can be "
             "removed. If it was converted with ",
             Setting("frame_size"),
             ", convert it without.",
         )
-    if found is None:
+    if widened is None:
         raise Refused("There is nothing to remove: no decision depends on padding along time.")
-    new, comparison = found.model, None
+    new = widened.model
+    comparison = None
     if signal is not None:
-        comparison = compare(model, new, signal, labels, classes, found.before)
-        cause = " The original has learned from its padding."
-        new = judged(new, comparison, LEAST_AGREEMENT, accept_loss, cause)
-    own_stride = grid_of(new) if stride is None else stride
-    costs = measure(model, own_stride), measure(new, own_stride)
+        comparison = compare(model, new, signal, labels, classes, widened.before)
+        new = judged(new, comparison, LEAST_AGREEMENT, accept_loss, lambda: _LEARNED)
+    stride = grid_of(new) if stride is None else stride
+    costs = measure(model, stride), measure(new, stride)
     obstacle = obstacle or whole_window_layer(new)
     if obstacle and costs[0].cycles < LEAST_GAIN * costs[1].cycles:
         raise Refused(
             f"Unpadding gains next to nothing ({costs[1].cycles:,.0f} cycles instead of "
-            f"{costs[0].cycles:,.0f} at stride {own_stride}, emulated): {obstacle} needs the whole "
+            f"{costs[0].cycles:,.0f} at stride {stride}, emulated): {obstacle} needs the whole "
             "window, so all that follows it is recomputed for each decision."
         )
-    return Unpadding(model, new, found.before, found.after, costs, comparison)
+    return Unpadding(model, new, widened.before, widened.after, costs, comparison)
 
 
 def compare(
@@ -145,12 +149,22 @@ def compare(
     if labels is not None and len(labels) != len(signal):
         raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
     stride = whole_number("stride", period_of(new) if stride is None else stride, MAX_STRIDE)
-    stride *= 1 + len(signal) * max(old.output_size, old.macs // 3000) // (stride * MOST_VALUES)
-    plans, earlier, later, middles = (make_plan(old, stride), make_plan(new, stride)), [], [], []
+    work = len(signal) * max(old.output_size, old.macs // MACS_PER_VALUE)
+    stride *= 1 + work // (stride * MOST_VALUES)
+    old_plan, new_plan = (make_plan(model, stride) for model in (old, new))
+    earlier = []
+    later = []
+    middles = []
     for part in stretches_of(signal, new.window):
-        later.append(run(plans[1], signal[part]))
-        earlier.append(run(plans[0], signal[part][before:])[: len(later[-1])])
-        middles.append(part.start + before + old.window // 2 + stride * np.arange(len(later[-1])))
+        later.append(rows := run(new_plan, signal[part], allow_clipping=True))
+        earlier.append(run(old_plan, signal[part][before:], allow_clipping=True)[: len(rows)])
+        middles.append(part.start + before + old.window // 2 + stride * np.arange(len(rows)))
     expected = [output.real(np.concatenate(earlier)) for output in old.outputs]
-    own = None if labels is None else np.asarray(labels)[np.concatenate(middles)]
-    return compare_outputs(new, expected, np.concatenate(later), own, classes, new.window / stride)
+    truth = None if labels is None else np.asarray(labels)[np.concatenate(middles)]
+    outputs = (  # the new file may lack the old one's ARG_MAX
+        replace(output, are_classes=original.are_classes)
+        for output, original in zip(new.outputs, old.outputs, strict=True)
+    )
+    new = replace(new, outputs=tuple(outputs))
+    rows = np.concatenate(later)
+    return compare_outputs(new, expected, rows, truth, classes, new.window / stride)

@@ -25,6 +25,7 @@ from deltalab.cli.options import (
 )
 from deltalab.engines.compiled import run_in_blocks
 from deltalab.examples import path_of
+from deltalab.model.pinned import check_pinned
 from deltalab.plan.carry import restarted
 from deltalab.recordings.meaning import Stated
 from deltalab.recordings.reader import take
@@ -45,7 +46,7 @@ def add_commands(commands: Any) -> None:
         )
     for add in (run, convert, unpad):
         add("--sample-rate", type=float, metavar="HZ", help="the model's, if it does not say")
-        add("--allow-clipping", action="store_true", help="take values outside the model's range")
+        add("--allow-clipping", action="store_true", help="take values beyond the model's limits")
         add("--columns", metavar="A,B,C", help="names, or positions counting from 0")
         add("--units", metavar="A,B,C", help="each channel's unit in the file, or one for all")
         add(
@@ -71,6 +72,9 @@ def _run(arguments: Arguments) -> int:
     recording, signal, line = take(
         arguments.recording, model, Stated(**options_for(Stated, arguments))
     )
+    if not arguments.allow_clipping:
+        has_labels = bool(arguments.classes) or arguments.labels is not None
+        check_pinned(model, (rows for _, rows in run_in_blocks(plan, signal)), has_labels)
     say(*model.notes, line)
     if model.carries_state:
         show(dl.compare(restarted(model), model, signal, stride=plan.stride), file=sys.stderr)
@@ -90,7 +94,7 @@ def _run(arguments: Arguments) -> int:
 
 def _save(model: dl.Model, out: Path, inputs: Sequence[str | Path | None]) -> None:
     """Writes the whole file or nothing, and never over an input."""
-    if out.exists() and any(each and Path(each).exists() and out.samefile(each) for each in inputs):
+    if out.exists() and any(path and Path(path).exists() and out.samefile(path) for path in inputs):
         raise dl.Refused(f"{str(out)!r} is an input: give --out a new name.")
     if out.exists() and not out.is_file():
         raise dl.Refused(f"{str(out)!r} is no ordinary file: give --out a file's name.")

@@ -1,42 +1,36 @@
 """Forms of one float graph in int8, of which the plainest that does as well as any is kept."""
 
-import math
-from collections.abc import Set
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from deltalab.conversion import litert
+from deltalab.conversion.calibration import Windows, some_of
 from deltalab.conversion.channels import with_input_ranges
 from deltalab.conversion.normalisation import steadied
 from deltalab.conversion.quantiser import quantised
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
-from deltalab.formats.flatfile import Graph
-from deltalab.lower.ends import Ranges, last_steps, whole_of
+from deltalab.formats.flatfile import Graph, Operator
+from deltalab.formats.loop import SUM_SCALE, cell_of
 from deltalab.lower.importer import load
+from deltalab.lower.shell import Ranges, whole_of
 from deltalab.model.ends import Quantisation
-from deltalab.model.window import CHUNK_WORK, run_layers
+from deltalab.model.graph import Model
+from deltalab.model.pinned import check_pinned
+from deltalab.model.window import CHUNK_WORK, run_layers, windows_of
 from deltalab.recordings.quantising import quantise
-from deltalab.rewrite.comparison import Comparison
+from deltalab.rewrite.comparison import compare_outputs, relative_errors
 from deltalab.typed import shown
 
-SOME = 200  # windows that are enough to choose by
 SMALL_ERROR = 0.025  # of the outputs' spread: so little that nothing costly is tried
-# What is tried in turn: above which error, and the share of the error that it must get under.
-# Steadying costs cycles, and ranges cost the int8 input.
-_TRIALS = [
-    ({"steadied"}, SMALL_ERROR, 0.7),
-    ({"ranged"}, SMALL_ERROR, 0.7),
-    ({"ranged", "steadied"}, SMALL_ERROR, 0.7),
-    ({"ranged"}, SMALL_ERROR * 2, 0.9),
-]
-_UNLIKE = "whose values differ too much in size for one int8 scale"
-
-
-def _some(windows: np.ndarray, count: int = SOME) -> np.ndarray:
-    return windows[:: -(-len(windows) // count)]
+WORTH_IT = 0.7  # of the error: steadying costs cycles, and ranges cost the int8 input
+MOST_PEAKS = 16  # values of an output whose highest window takes part in the choice
+LARGEST_CELL = 2**15 * SUM_SCALE
 
 
 def _ranged(windows: np.ndarray, ranges: Ranges | None) -> np.ndarray:
@@ -44,10 +38,12 @@ def _ranged(windows: np.ndarray, ranges: Ranges | None) -> np.ndarray:
 
 
 class Attempt:
-    def __init__(self, floats: Graph, ranges: Ranges | None, seen: np.ndarray, form: Set[str]):
-        self.floats, self.ranges, self.form = floats, ranges, form
+    def __init__(self, floats: Graph, ranges: Ranges | None, windows: Windows) -> None:
+        self.floats = floats
+        self.ranges = ranges
+        self.windows = windows
         # Its activations have the same numbers as those in float.
-        self.integers = quantised(floats, _ranged(seen, ranges), "top" in form, "trimmed" in form)
+        self.integers = quantised(floats, _ranged(windows.seen, ranges))
         out = Editor(self.integers)
         out.operators += self.integers.operators
         whole = whole_of(out.pruned(floats.inputs[0], floats.outputs), ranges)
@@ -56,111 +52,109 @@ class Attempt:
         except Refused as why:
             raise Refused("The model has no int8 form that deltalab can run. ", *why.args) from None
 
-    def bytes_of(self, windows: np.ndarray) -> np.ndarray:
-        signal = quantise(
-            windows.reshape(-1, self.model.frame_size), self.model, allow_clipping=True
-        )
-        return signal.reshape(windows.shape)
-
-    def takes(self, windows: np.ndarray) -> bool:
-        """Whether a recording of them would be read, with no channels lost in a level or two."""
-        try:
-            quantise(windows.reshape(-1, self.model.frame_size), self.model)
-        except Refused:
-            return False
-        return True
+    def _bytes_of(self, windows: np.ndarray) -> np.ndarray:
+        samples = windows.reshape(-1, self.model.frame_size)
+        return quantise(samples, self.model, allow_clipping=True).reshape(windows.shape)
 
     def run(self, windows: np.ndarray) -> np.ndarray:
         """A row of output bytes for each window of real values."""
         step = max(1, CHUNK_WORK // sum(x.columns * x.features for x in self.model.layers))
-        parts = (self.bytes_of(windows[at : at + step]) for at in range(0, len(windows), step))
-        return np.concatenate(
-            [run_layers(self.model, part)[-1].reshape(len(part), -1) for part in parts]
-        )
+        parts = map(self._bytes_of, np.split(windows, range(step, len(windows), step)))
+        rows = [run_layers(self.model, part)[-1].reshape(len(part), -1) for part in parts]
+        return np.concatenate(rows)
 
-    def cause(self, windows: np.ndarray, comparison: Comparison) -> str:
+    def refusal(self, model: Model) -> Refused | None:
+        """What running the model would say of a calibration recording."""
+        for name, values, _ in self.windows.signals:
+            try:
+                quantise(values, model)
+                check_pinned(model, map(self.run, [some_of(windows_of(values, model.window, 1))]))
+            except Refused as why:
+                return Refused(f"The new model would refuse its own {name!r}. ", *why.args)
+        return None
+
+    def weakest_layer(self) -> str:
         """Where the error grows most, from a layer's inputs to its output."""
-        start, some = self.floats.inputs[0], _some(windows, 64)
-        tensors = [start, *(op.outputs[0] for op in self.integers.operators if op.name)]
+        (start,) = self.floats.inputs
+        some = some_of(self.windows.seen)
+        some = some[np.abs(some).max(axis=(1, 2)).argsort()]
+        steps = [op for op in self.integers.operators if op.name]
+        tensors = [start, *(op.outputs[0] for op in steps)]
         old = litert.values_of(self.floats, tensors, _ranged(some, self.ranges))
-        new = litert.values_of(whole_of(self.integers), tensors, self.bytes_of(some))
-        ends, own = (start, *self.floats.outputs), self.integers.tensors
-        errors = {at: _error(old[at], new[at], own[at], at in ends) for at in tensors}
-        growth = {"the input": errors[start]}
+        new = litert.values_of(whole_of(self.integers), tensors, self._bytes_of(some))
+        errors = {x: _error(old[x], new[x], self.integers.tensors[x]) for x in tensors}
+        low, high = map(shown, (self.windows.seen.min(), self.windows.seen.max()))
+        growth = Counter({f"the input, whose values run from {low} to {high}": errors[start]})
         for op in self.integers.operators:
-            before = max(errors.get(at, 0) for at in op.inputs)
-            errors.setdefault(op.outputs[0], before)
-            growth[op.name] = growth.get(op.name, 0) + errors[op.outputs[0]] - before
-        sizes = np.abs(windows - np.median(some, axis=(0, 1)))
-        usual, largest = np.quantile(_some(sizes), 0.9, axis=(0, 1)), sizes.max(axis=(0, 1))
-        steps = np.abs(self.model.input.steps(usual) - self.model.input.steps(0 * usual))
-        if (wild := np.flatnonzero((largest > 30 * usual) & (usual > 0) & (steps < 8))).size:
-            return (
-                f" The error arises in the recording, whose channel {wild[0]} strays by "
-                f"{shown(largest[wild[0]])} where {shown(usual[wild[0]])} is usual: cut outliers."
-            )
-        if any(each.lost for each in comparison.outputs):
-            last = ", ".join(op.name for op in last_steps(self.floats) if op)
-            return (
-                f" The error arises in {last}, {_UNLIKE}: let the model give values of like size, "
-                "and scale them in your own code."
-            )
-        if max(errors.values()) < 0.05:
-            return (
-                " No layer is far off: the original's decisions are too close to keep. If its "
-                f"outputs are no classes, only their error counts, which is {comparison.error:.1%}."
-            )
-        return f" The error arises in {max(growth, key=growth.__getitem__)}, {_UNLIKE}."
+            before = max(errors.get(x, 0) for x in op.inputs)
+            growth[op.name] += errors.setdefault(op.outputs[0], before) - before
+        layer = growth.most_common()[0][0]
+        loops = (op for op in self.floats.operators if op.bodies and op.name == layer)
+        cell = max((self._largest_cell(op, _ranged(some, self.ranges)) for op in loops), default=0)
+        if cell > LARGEST_CELL:
+            layer += f", whose cell state reaches {shown(cell)} where int16 holds {LARGEST_CELL:g}"
+        return f"The error grows most in {layer}."
+
+    def _largest_cell(self, loop: Operator, windows: np.ndarray) -> float:
+        """An LSTM's cell state at any step, from the float loop's inputs and outputs."""
+        cell = cell_of(self.floats, loop)
+        if not cell or cell.kind != "lstm":
+            return 0
+        ends = litert.values_of(self.floats, [loop.inputs[1], loop.outputs[0]], windows)
+        hidden, memory = cell[2:4]
+        largest = 0
+        for sums, output in zip(*(values.swapaxes(0, 1) for values in ends.values()), strict=True):
+            gates = sums + hidden @ cell.recurrent.weights.T + cell.recurrent.bias
+            admit, keep, new, _ = np.split(gates, 4, axis=-1)
+            memory = _sigmoid(keep) * memory + _sigmoid(admit) * np.tanh(new)
+            hidden = output
+            largest = max(largest, np.abs(memory).max())
+        return largest
 
 
-def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor, is_an_end: bool) -> float:
-    """A channel's usual error beside its spread. Inner ones that hardly vary count for less."""
-    depth = math.prod(tensor.shape[-1:])
-    own = Quantisation(float(tensor.scale), tensor.zero_point)
-    old = old.reshape(-1, depth).clip(own.real(np.array(-128)), own.real(np.array(127)))
-    errors = np.mean((own.real(new).reshape(old.shape) - old) ** 2, axis=0)
-    spreads = old.var(axis=0)
-    if not is_an_end:
-        spreads = np.maximum(spreads, np.median(spreads))
-    return float(np.sqrt(np.minimum(errors, spreads) / np.where(spreads > 0, spreads, 1)).mean())
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(x / 2)) / 2
 
 
-def best_attempt(graph: Graph, seen: np.ndarray) -> Attempt:
+def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor) -> Any:
+    """The mean of its channels'. What its readers cannot tell apart is cut off, and no error.
+
+    The calmer half of the windows also counts on its own, since an outlier swells the spread.
+    """
+    real = Quantisation(float(tensor.scale), tensor.zero_point).real
+    both = np.reshape([old.clip(*real(np.array([-128, 127]))), real(new)], (2, -1, old.shape[-1]))
+    calm = both[:, : 1 + both.shape[1] // 2]
+    return max(relative_errors(*part).clip(0, 1).mean() for part in (both, calm))
+
+
+def best_attempt(graph: Graph, windows: Windows) -> Attempt:
+    seen = windows.seen
     values = litert.values_of(graph, graph.outputs, seen)
-    outputs = [values[at].reshape(len(seen), -1) for at in graph.outputs]
-    extremes = np.hstack([each[:, :16].argmax(axis=0) for each in outputs])  # as at a rare event
-    chosen = np.union1d(_some(np.arange(len(seen))), extremes)
+    outputs = [values[y].reshape(len(seen), -1) for y in graph.outputs]
+    peaks = np.hstack([output[:, :MOST_PEAKS].argmax(axis=0) for output in outputs])
+    chosen = np.union1d(some_of(np.arange(len(seen))), peaks)
 
-    def error_of(found: Attempt) -> float:
-        rows, errors = found.run(seen[chosen]), []
-        for output, old in zip(found.model.outputs, outputs, strict=True):
-            held = np.maximum(old[chosen], output.quantisation.real(np.array(-128)))
-            differences = output.real(rows).ravel() - held.ravel()
-            errors.append(np.sqrt(np.mean(differences**2)) / (old.std() or 1))
-        return float(np.mean(errors))
+    def error_of(attempt: Attempt) -> float:
+        if attempt.refusal(attempt.model):
+            return np.inf
+        expected = [output[chosen] for output in outputs]
+        return compare_outputs(attempt.model, expected, attempt.run(seen[chosen])).error
 
-    def attempt(form: Set[str]) -> Attempt | None:
-        """None if a part of the form changes nothing."""
-        floats, ranges = graph, None
-        if "ranged" in form:
-            if not (found := with_input_ranges(graph, seen)):
-                return None
-            floats, ranges = found
-        for part, change, some in (("steadied", steadied, seen[chosen]),):
-            if part in form:
-                before, floats = floats, change(floats, _ranged(some, ranges))
-                if floats is before:
-                    return None
-        return Attempt(floats, ranges, seen, form)
+    def other_forms() -> Iterator[tuple[Graph, Ranges | None]]:
+        if steady := steadied(graph, seen[chosen]):
+            yield steady, None
+        if ranged := with_input_ranges(graph, seen):
+            yield ranged
+            floats, ranges = ranged
+            if steady := steadied(floats, _ranged(seen[chosen], ranges)):
+                yield steady, ranges
 
-    best, tried = Attempt(graph, None, seen, set()), list[Set[str]]()
-    error = error_of(best)
-    for more, above, share in _TRIALS:
-        must_change = "ranged" in more and not best.takes(seen)
-        if (form := best.form | more) not in tried and (error > above or must_change):
-            tried.append(form)
-            if found := attempt(form):
-                own = error_of(found)
-                if own < share * error or (must_change and found.takes(seen)):
-                    error, best = own, found
+    best = Attempt(graph, None, windows)
+    least = error_of(best)
+    forms = other_forms()
+    while least > SMALL_ERROR and (form := next(forms, None)):
+        attempt = Attempt(*form, windows)
+        if (error := error_of(attempt)) < WORTH_IT * least:
+            best = attempt
+            least = error
     return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,21 @@ from deltalab.typed import listed
 
 ENOUGH = 1000  # windows to calibrate on, unless it takes more to hold every sample
 MOST = 4000  # windows to compare on
+SOME = 200  # windows that are enough to choose by
+JITTER = SAME_RATE / 5  # a clock this near to a whole rate has that rate
+LARGEST = 1e20  # so that float32 holds a sample, and a layer's sums
+
+
+class Windows(NamedTuple):
+    seen: np.ndarray  # to calibrate on: they hold every sample, since an event may be rare
+    unseen: np.ndarray  # between those, to compare on
+    labels: np.ndarray | None  # of the unseen ones
+    overlap: float  # how many of them hold one sample
+    signals: list[tuple[str, np.ndarray, np.ndarray | None]]  # a recording's name, values, labels
+
+
+def some_of(windows: np.ndarray) -> np.ndarray:
+    return windows[:: -(-len(windows) // SOME)]
 
 
 def alike(
@@ -46,25 +62,22 @@ def alike(
 
 def _common_rate(recordings: list[Recording]) -> float | None:
     """In frames a second. Clocks without a unit give none, but must still run alike."""
-    rates = {
-        recording: recording.clock.rate * len(recording.channels) / recording.frame_size
-        for recording in recordings
-        if recording.clock.rate
-    }
-    paces = rates or {other: other.clock.period for other in recordings if other.clock.period}
-    if paces and max(paces.values()) > (1 + 2 * SAME_RATE) * min(paces.values()):
-        form = "{!r} at {:.4g} Hz" if rates else "{!r} in steps of {:.4g}"
-        which = listed([form.format(other.sheet.name, pace) for other, pace in paces.items()])
+    rates = [(x.clock.rate or 0) * len(x.channels) / x.frame_size for x in recordings]
+    paces = rates if any(rates) else [x.clock.period for x in recordings]
+    known = [pace for pace in paces if pace] or [0]
+    if max(known) > (1 + 2 * SAME_RATE) * min(known):
+        form = "{!r} at {:.4g} Hz" if any(rates) else "{!r} in steps of {:.4g}"
+        pairs = zip(recordings, paces, strict=True)
+        which = listed([form.format(x.sheet.name, pace) for x, pace in pairs if pace])
         raise Refused(
             f"The recordings have different rates ({which}): give the model's with ",
             Setting("sample_rate"),
             ", and they are resampled to it.",
         )
-    if not rates:
+    if not any(rates):
         return None
-    rate = float(np.median([*rates.values()]))
-    is_whole = abs(round(rate) / rate - 1) < SAME_RATE / 5  # but for its clock's jitter
-    return round(rate) if is_whole else float(f"{rate:.4g}")
+    rate = float(np.median(known))
+    return round(rate) if abs(round(rate) / rate - 1) < JITTER else float(f"{rate:.4g}")
 
 
 def about_signal(metadata: Metadata) -> list[str | Setting]:
@@ -82,18 +95,13 @@ def about_signal(metadata: Metadata) -> list[str | Setting]:
     return [*rate, f". {units}: give ", Setting("units"), "."]
 
 
-def windows_in(
-    recordings: list[Recording], window: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, float]:
-    """Windows to calibrate on, others to compare on, their labels, and how many hold a sample.
-
-    The first hold every sample, since an event may be rare. None spans a gap.
-    """
-    signals = [(recording.values(), recording.labels()) for recording in recordings]
-    long = [signal for signal in signals if len(signal[0]) >= window] or signals[:1]
+def windows_in(recordings: list[Recording], window: int) -> Windows:
+    """None spans a gap."""
+    signals = [(x.sheet.name, x.values(), x.labels()) for x in recordings]
+    signals = [signal for signal in signals if len(signal[1]) >= window] or signals
     parts = [
         (values[part], labels, part.start)
-        for values, labels in long
+        for _, values, labels in signals
         for part in stretches_of(values, window)
     ]
     count = sum(len(values) - window + 1 for values, _, _ in parts)
@@ -103,12 +111,12 @@ def windows_in(
     unseen = []
     truth = []
     for values, labels, start in parts:
-        every = windows_of(np.clip(values, -1e20, 1e20, dtype=float).astype(np.float32), window, 1)
-        seen += [every[:-1:hop], every[-1:]]
-        unseen.append(every[hop // 2 : -1 : apart])
+        windows = windows_of(values.clip(-LARGEST, LARGEST, dtype=float).astype("f4"), window, 1)
+        seen += [windows[:-1:hop], windows[-1:]]
+        unseen.append(windows[hop // 2 : -1 : apart])
         if labels is not None:
             truth.append(labels[start + hop // 2 + window // 2 :: apart][: len(unseen[-1])])
     if not sum(map(len, unseen)):
         raise Refused("The recording holds hardly more than a window, too little to calibrate on.")
     labels = np.concatenate(truth) if truth else None
-    return np.concatenate(seen), np.concatenate(unseen), labels, window / apart
+    return Windows(np.concatenate(seen), np.concatenate(unseen), labels, window / apart, signals)

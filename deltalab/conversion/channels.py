@@ -11,8 +11,8 @@ from deltalab.conversion.floatgraph import DENSE, RELU, FloatGraph, compact
 from deltalab.conversion.litert import Seen
 from deltalab.formats.editor import FUSED, REDUCERS
 from deltalab.formats.flatfile import SAME, Graph, Operator
-from deltalab.lower.ends import Ranges
 from deltalab.lower.moves import MOVES
+from deltalab.lower.shell import Ranges
 
 UNLIKE = 2  # channels are alike if none is this many times smaller than the range of all
 FINEST = 2**-12  # of a channel's offset: float32 resolves no narrower range into 256 steps
@@ -111,7 +111,7 @@ class _Carrier(FloatGraph):
     def _beside_the_input(self, x: int) -> int:
         """What is joined to the input's channels must be of their size."""
         if x in self.seen and x not in self.changed:
-            gain = 1 / (np.abs(self.seen[x].range).max() or 1)
+            gain = 1 / (np.abs(self.seen[x].span).max() or 1)
             x = self._by("MUL", x, np.array([gain]))
             self._set(x, gain)
         return x

@@ -119,7 +119,7 @@ def _matrices(
     first_step = replace(first_step, operators=needed(body.operators, constants))
     values = litert.values_of(first_step, constants, noise)
     parts: list[list[Matrix]] = [[], []]
-    biases = {}  # by the tensors that hold a product, or a sum with it
+    biases: dict[int, np.ndarray] = {}  # by the tensors that hold a product, or a sum with it
     for op in linear:
         x, *operands = op.inputs
         if op.kind in _PRODUCTS and x in varying:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -21,13 +21,13 @@ HUGE = 1e30  # stands for infinity, as in a mask
 class Seen(NamedTuple):
     """What a tensor holds on many windows."""
 
-    low: np.ndarray  # of each channel
-    high: np.ndarray
+    low: float
+    high: float
     some: np.ndarray  # the whole tensor, on evenly spaced windows
 
     @property
-    def range(self) -> tuple[float, float]:
-        return max(float(self.low.min()), -HUGE), float(self.high.max())
+    def span(self) -> tuple[float, float]:
+        return self.low, self.high
 
 
 def _batches(content: bytes, inputs: np.ndarray, size: int) -> Iterator[list[np.ndarray]]:
@@ -73,12 +73,14 @@ def values_of(graph: Graph, tensors: Iterable[int], windows: np.ndarray) -> dict
 def survey(graph: Graph, tensors: Iterable[int], windows: np.ndarray) -> dict[int, Seen]:
     sizes = {x: math.prod(graph.tensors[x].shape) for x in tensors}
     count = 1 + AT_ONCE // sum(sizes.values())
-    parts = {x: list[Seen]() for x in sizes}
+    parts: dict[int, list[Any]] = {x: [] for x in sizes}
     for number, batch in enumerate(_batches(*_showing(graph, sizes, windows), count)):
         for x, values in zip(sizes, batch, strict=True):
             apart = 1 + len(windows) * sizes[x] // KEPT
-            rows = values.reshape(1, -1, math.prod(values.shape[1:][-1:]))
             some = values[-number * count % apart :: apart].copy()
-            parts[x].append(Seen(rows.min(axis=1), rows.max(axis=1), some))
+            parts[x].append(([values.min()], [values.max()], some))
     joined = {x: map(np.concatenate, zip(*parts[x], strict=True)) for x in sizes}
-    return {x: Seen(low.min(0), high.max(0), some) for x, (low, high, some) in joined.items()}
+    return {
+        x: Seen(max(float(lows.min()), -HUGE), float(highs.max()), some)
+        for x, (lows, highs, some) in joined.items()
+    }

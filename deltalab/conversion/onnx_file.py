@@ -20,9 +20,8 @@ from deltalab.conversion.onnx_unrolled import roll_up
 from deltalab.errors import Refused
 from deltalab.formats.editor import needed
 from deltalab.formats.flatfile import Graph, Tensor
-from deltalab.lower.ends import ARG_MAX_NOTE
 from deltalab.lower.screening import check_ends
-from deltalab.model.ends import Metadata
+from deltalab.lower.shell import ARG_MAX_NOTE
 
 onnxruntime.disable_telemetry_events()  # for Windows, and where the user imported it first
 
@@ -89,7 +88,7 @@ def _opset(proto: Any) -> int:
 
 
 def _in_plain_form(proto: Any) -> Any:
-    """A copy with all shapes. An operator that has no translation becomes what ONNX defines it as."""
+    """A copy with all shapes. Operators with no translation become what ONNX defines them as."""
     plain = inliner.inline_local_functions(proto)
     if _opset(plain) < OPSET:
         plain.ir_version = max(plain.ir_version, 7)  # its new constants are no inputs
@@ -108,8 +107,6 @@ def _in_plain_form(proto: Any) -> Any:
 
 
 class OnnxFile:
-    metadata = Metadata()
-
     def __init__(self, content: bytes, folder: Path | None, window: int | None) -> None:
         """Weights in a side file are looked for in `folder`."""
         try:

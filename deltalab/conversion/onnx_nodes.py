@@ -75,7 +75,7 @@ def _moved(node: Node) -> list[Value]:
         if not same_size or (places[np.ix_(*picks)].ravel() != taken.ravel()).any():
             x = _reshaped(node.graph, x, (places.size,))  # no axis can be taken on its own
             picks = [taken.ravel()]
-        return _reshaped(node.graph, _picked(node.graph, x, map(list, picks), 0), taken.shape)
+        return _reshaped(node.graph, _picked(node.graph, x, picks, 0), taken.shape)
 
     places = np.arange(math.prod(shape)).reshape(shape)
     return [rearranged(taken.astype(int)) for taken in node.alone(places.astype("f4"))]
@@ -87,10 +87,10 @@ def _reshaped(graph: FloatGraph, x: Value, shape: tuple[int, ...]) -> Value:
     return Value(graph.stored(x, range(len(x.shape))), shape, tuple(range(len(shape))))
 
 
-def _picked(graph: FloatGraph, x: Value, picks: Iterable[Sequence[int]], first: int = 2) -> Value:
+def _picked(graph: FloatGraph, x: Value, picks: Iterable[Any], first: int = 2) -> Value:
     """With the indices to keep on each axis from the `first` on."""
     for axis, indices in enumerate(picks, first):
-        x = graph.taken(x, axis, indices)
+        x = graph.taken(x, axis, list(indices))
     return x
 
 

@@ -1,276 +1,224 @@
-"""A float graph becomes an int8 one, in which the activations keep their numbers.
+"""A float graph becomes an int8 one, in which the activations keep their numbers."""
 
-Going back from the outputs, each tensor gets the part of its calibrated range that its readers
-can tell apart. Going forward, each operator is written for the scales that it meets.
-"""
-
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from deltalab.conversion import litert
 from deltalab.conversion.floatgraph import DENSE
-from deltalab.conversion.functions import Function, functions_in
-from deltalab.conversion.weights import in_bytes, patches, whole
+from deltalab.conversion.functions import Function
+from deltalab.conversion.spans import SELECTING, Spans, spanning
 from deltalab.errors import Refused
-from deltalab.formats.editor import FUSED, Editor, Quantised, needed
+from deltalab.formats.editor import FUSED, Editor, Quantised
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import Cell, Matrix, cell_of, loop, scales_of
-from deltalab.lower.ends import last_steps
-from deltalab.lower.moves import MOVES
 from deltalab.lower.screening import FLOAT_ONLY
 from deltalab.lower.tables import BYTES
 
-Range = tuple[float, float]
-RAREST = 1e-4  # of a tensor's values, at each end
-_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-_SELECTING = (*MOVES, "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINIMUM")
-_FIXED = {
-    "SOFTMAX": (1 / 256, -128),
-    "LOG_SOFTMAX": (1 / 16, 127),
-    "LOGISTIC": (1 / 256, -128),
-    "TANH": (1 / 128, 0),
-}
-# A score this far below the top one has no probability that a byte could hold.
-_DEPTHS = {"SOFTMAX": 7, "LOG_SOFTMAX": 16}
-NEAR_WINNING = 3  # likewise, for scores of which only the order matters
+_FIXED = {"SOFTMAX": (1 / 256, -128), "LOG_SOFTMAX": (1 / 16, 127), "LOGISTIC": (1 / 256, -128)}
+# The finest scales at which tflite-micro's factors and sums stay within their ranges:
+FINEST_STATE = 2**-14  # of a recurrence
+FINEST_GATE = 2**-12  # before a sigmoid, whose coarsest is 1
+OF_BIAS = 2**-24  # of weights, beside their bias
+OF_LARGEST = 2**-20  # of a row of weights beside the others, and of a layer's largest sum
+OF_OPERAND = 2**-6
+OF_PRODUCT = 2**-4
+FLAT_SIGMOID = 8  # beyond it, no byte changes
+WHOLE = 1e-3  # of a step: weights that lie so near to steps were quantised before
+NOTHING = 1 / 64  # of a step, such as an epsilon
+NEAR_SCALES = 0.5, 1.15  # between these ratios, rounding again costs more than the other scale
 
 
-def spanning(low: float, high: float, least: float = 0) -> Quantised:
-    """Zero is always exact. The scale is at least `least`."""
-    low, high = min(low, 0), max(high, 0)
-    scale = float(np.float32(max((high - low) / 255 or 1e-6, least, 1e-15)))
-    return scale, int(np.clip(round(-128 - low / scale), -128, 127))
+def quantised(graph: Graph, windows: np.ndarray) -> Graph:
+    return _Quantiser(graph, Spans(graph, windows)).run()
 
 
-def _ends(own: Quantised) -> Range:
-    return own[0] * (-128 - own[1]), own[0] * (127 - own[1])
+def _whole(values: np.ndarray, kind: str) -> np.ndarray:
+    return np.clip(np.round(values), np.iinfo(kind).min, np.iinfo(kind).max).astype(kind)
 
 
-def _bytes(values: np.ndarray, own: Quantised) -> np.ndarray:
-    return whole(values.astype(float) / own[0] + own[1], "int8")
+def _bytes(values: np.ndarray, form: Quantised) -> np.ndarray:
+    return _whole(values.astype(float) / form[0] + form[1], "int8")
 
 
-def quantised(graph: Graph, windows: np.ndarray, only_top: bool, trimmed: bool) -> Graph:
-    """With `only_top`, the first output is scores, of which only those near the top matter.
-
-    If `trimmed`, the rarest values inside the model clip, which leaves finer steps for the rest.
-    """
-    return _Quantiser(graph, windows, only_top, trimmed).run()
+def _in_bytes(matrix: Matrix, input_scale: float, one_scale: bool = False) -> Matrix:
+    rows = matrix.weights.reshape(len(matrix.weights), -1).astype(float)
+    bias = np.resize(matrix.bias, len(rows)).astype(float) / input_scale
+    scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.abs(bias) * OF_BIAS)
+    scales = np.maximum(scales, scales.max() * OF_LARGEST or 1).astype("f4")
+    steps = rows / scales.max()
+    if one_scale or np.abs(steps - steps.round()).max() < WHOLE:
+        scales[:] = scales.max()
+    data = _whole(rows / scales[:, None], "int8").reshape(matrix.weights.shape)
+    return Matrix(data, _whole(bias / scales, "int32"), scales)
 
 
 class _Quantiser(Editor):
-    def __init__(self, graph: Graph, windows: np.ndarray, only_top: bool, trimmed: bool) -> None:
+    """Writes each operator for the scales that it meets."""
+
+    def __init__(self, graph: Graph, spans: Spans) -> None:
         super().__init__(graph)
-        self.functions, self.closing = functions_in(graph), last_steps(graph)
-        self.steps = needed(graph.operators, graph.outputs, self._signals)
-        self.reads = Counter(at for op in self.steps for at in op.inputs)
-        read = (at for op in self.steps for at in self._signals(op))
-        self.seen = litert.survey(graph, [*graph.outputs, *graph.inputs, *read], windows)
-        if not np.isfinite([each.range for each in self.seen.values()]).all():
-            raise Refused("The original overflows on the recording: check the recording's units.")
-        for at, seen in self.seen.items():
-            if trimmed and seen.some[0].size > 200 and at not in graph.inputs + graph.outputs:
-                ends = np.quantile(seen.some.clip(-1e30), [RAREST, 1 - RAREST])
-                self.seen[at] = seen._replace(low=seen.low.clip(*ends), high=seen.high.clip(*ends))
-        self.ranges: dict[int, Range] = {}
-        for at in graph.outputs:
-            self._demand(at, *self.seen[at].range)
-        if only_top and not (self.closing[0] and self.closing[0].kind in _FIXED):
-            self.ranges[graph.outputs[0]] = self._near_the_top(graph.outputs[0], NEAR_WINNING)
-        for op in reversed(self.steps):
-            self._pass_back(op)
-        low, high = self.ranges[start := graph.inputs[0]]
-        if ((windows < low) | (windows > high)).mean(axis=(0, 1)).max() > 0.01:
-            self._demand(start, *self.seen[start].range)  # reading a recording refuses what clips
-
-    def _signals(self, op: Operator) -> list[int]:
-        if function := self.functions.get(op.outputs[0]):
-            return [function.source]
-        tensors = {at: self.original.tensors[at] for at in op.inputs if at >= 0}
-        return [at for at, each in tensors.items() if each.data is None and not each.variable]
-
-    def _near_the_top(self, at: int, depth: float) -> Range:
-        low, high = self.seen[at].range
-        lowest_top = float(self.seen[at].some.reshape(-1, len(self.seen[at].low)).max(axis=1).min())
-        depth += np.log(max(1, len(self.seen[at].low) / 8))  # many add up
-        return max(low, lowest_top - depth), max(high, 0.01)
-
-    def _demand(self, at: int, low: float, high: float) -> None:
-        known = self.ranges.get(at, (0, 0))
-        self.ranges[at] = min(known[0], low), max(known[1], high)
-
-    def _pass_back(self, op: Operator) -> None:
-        y = op.outputs[0]
-        if len(self.tensors[y].scales):  # the original was quantised here
-            self.ranges[y] = _ends(self.quantised(y))
-        if op.kind in ("WHILE", _LSTM):  # it reads its own output
-            self._demand(y, *self.seen[y].range)
-        for x in self._signals(op):
-            if y in self.functions:
-                self._demand(x, *self._where_it_varies(self.functions[y], x, y))
-            elif op.kind in _SELECTING:
-                for each in filter(self.ranges.__contains__, op.outputs):
-                    self._demand(x, *self.ranges[each])
-            elif op.kind in _DEPTHS:
-                self._demand(x, *self._near_the_top(x, _DEPTHS[op.kind]))
-            else:
-                self._demand(x, *self.seen[x].range)
-
-    def _where_it_varies(self, function: Function, x: int, y: int) -> Range:
-        grid = np.linspace(*self.seen[x].range, 4096)
-        values, step = function(grid), spanning(*self.ranges[y])[0]
-        if np.abs(values - grid.clip(values.min(), values.max())).max() < step / 100:
-            return self.ranges[y]  # it only clamps, as the bytes of x then do by themselves
-        values = values.clip(*self.ranges[y])
-        first, last = (int(np.argmax(np.abs(v - v[0]) > step / 2)) for v in (values, values[::-1]))
-        return float(grid[max(first - 1, 0)]), float(grid[-max(last, 1)])
+        self.spans = spans
 
     def run(self) -> Graph:
-        self._set(self.original.inputs[0], spanning(*self.ranges[self.original.inputs[0]]))
-        for op in self.steps:
-            if op.outputs[0] in self.functions:
-                op = self._function(op, self.functions[op.outputs[0]])
+        self._span(self.original.inputs[0])
+        for op in self.spans.steps:
+            if function := self.spans.functions.get(op.outputs[0]):
+                op = self._function(op, function)
             elif op.kind in FLOAT_ONLY:
                 raise Refused(f"The {op.name} has no int8 form with these operands: change it.")
-            elif op.kind in (*_SELECTING, "AVERAGE_POOL_2D"):
+            elif op.kind in (*SELECTING, "AVERAGE_POOL_2D"):
                 op = self._selecting(op)
             elif op.kind in (*DENSE, "TRANSPOSE_CONV"):
                 op = self._weighted(op)
-            elif op.kind in ("WHILE", _LSTM):
-                op = self._loop(op) if op.bodies else self._fused_lstm(op)
+            elif op.kind == "WHILE":
+                op = self._loop(op)
+            elif op.kind.endswith("LSTM"):
+                op = self._fused_lstm(op)
             else:
                 op = self._arithmetic(op)
             self.operators.append(op)
         return self.edited()
 
-    def _set(self, at: int, own: Quantised) -> None:
-        self.tensors[at] = self.tensors[self.tensor(self.shape(at), own)]
+    def _set(self, x: int, form: Quantised) -> Quantised:
+        self.tensors[x] = self.tensors[self.tensor(self.shape(x), form)]
+        return form
 
-    def _in(self, at: int, own: Quantised | None = None) -> int:
-        """An operand in int8, with the quantisation `own` if that is given."""
-        tensor = self.tensors[at]
+    def _span(self, x: int, finest: float = 0) -> Quantised:
+        return self._set(x, spanning(*self.spans[x], finest))
+
+    def _scale(self, x: int) -> float:
+        return float(self.tensors[x].scale)
+
+    def _operand(self, x: int, form: Quantised | None = None) -> int:
+        """In int8, and in that form if one is given."""
+        tensor = self.tensors[x]
         if tensor.type == "float32" and tensor.data is not None:
-            own = own or spanning(float(tensor.data.min()), float(tensor.data.max()))
-            return self.tensor(tensor.shape, own, data=_bytes(tensor.data, own))
-        if tensor.type == "int8" and own and own != self.quantised(at):
-            return self._lookup(at, _bytes(self._reals(at), own), own)
-        return at
+            form = form or spanning(float(tensor.data.min()), float(tensor.data.max()))
+            return self.tensor(tensor.shape, form, data=_bytes(tensor.data, form))
+        if tensor.type == "int8" and form and form != self.quantised(x):
+            return self._lookup(x, self._reals(x), form)
+        return x
 
-    def _reals(self, at: int) -> np.ndarray:
-        return float(self.tensors[at].scale) * (BYTES - self.tensors[at].zero_point)
+    def _reals(self, x: int) -> np.ndarray:
+        return self._scale(x) * (BYTES - self.tensors[x].zero_point)
 
-    def _lookup(self, x: int, table: np.ndarray, own: Quantised) -> int:
-        return self.apply("LOOKUP", [x, self.tensor([256], own, data=table)], None, own)
+    def _lookup(self, x: int, values: np.ndarray, form: Quantised) -> int:
+        table = self.tensor([256], form, data=_bytes(values, form))
+        return self.apply("LOOKUP", [x, table], None, form)
+
+    def _same_as(self, op: Operator, x: int) -> Operator:
+        self._set(op.outputs[0], self.quantised(x))
+        return self.standing_in(op, x)
 
     def _function(self, op: Operator, function: Function) -> Operator:
-        x, y = function.source, op.outputs[0]
-        own, scale = spanning(*self.ranges[y]), self.quantised(x)[0]
-        if op.kind == "LOGISTIC" and op in self.closing:  # that says that it is a probability
+        x = function.source
+        (y,) = op.outputs
+        scale = self._scale(x)
+        reals = self._reals(x)
+        if op in self.spans.probabilities:  # the operator stays, since it says what they are
+            before = self.spans.functions.get(op.inputs[0])
+            if before or not FINEST_GATE < scale < 1:
+                sums = (before(reals) if before else reals).clip(-FLAT_SIGMOID, FLAT_SIGMOID)
+                x = self._lookup(x, sums, spanning(sums.min(), sums.max(), FINEST_GATE))
             self._set(y, _FIXED[op.kind])
-            before = self.functions.get(op.inputs[0])
-            sums = (before(self._reals(x)) if before else self._reals(x)).clip(-8, 8)
-            if before or not 2**-12 < scale < 1:
-                own = spanning(sums.min(), sums.max(), 2**-12)
-                x = self._lookup(x, _bytes(sums, own), own)
             return replace(op, inputs=(x,))
-        fills_its_range = op.kind in _FIXED and 0.75 < own[0] / _FIXED[op.kind][0] < 1.01
-        if fills_its_range and len(function.steps) == 1 and 2**-12 < scale < 1:
-            self._set(y, _FIXED[op.kind])
-            return op
-        reals, met = self._reals(x), self.seen[x].some
-        if self.seen[x].range[0] >= 0 and (small := met[met < scale / 2]).size:
+        seen = self.spans.seen[x]
+        if seen.low >= 0 and (small := seen.some[seen.some < scale / 2]).size:
             reals[reals == 0] = np.median(small)  # what rounds to 0 is seldom 0, as a log shows
         values = function(reals)
-        if np.abs(values - reals).max() < 0.51 * scale and scale < 2 * own[0]:
-            self._set(y, self.quantised(x))
-            return self.standing_in(op, x)
-        self._set(y, own)
-        table = self.tensor([256], own, data=_bytes(values, own))
+        form = self._span(y)
+        is_fine = form[0] > NEAR_SCALES[0] * scale
+        if is_fine and np.abs(values - reals).max() < (0.5 + NOTHING) * scale:
+            return self._same_as(op, x)
+        table = self.tensor([256], form, data=_bytes(values, form))
         return Operator("LOOKUP", (x, table), (y,), name=op.name)
 
     def _selecting(self, op: Operator) -> Operator:
-        signals = self._signals(op)
-        joins = sum(self.tensors[at].type in ("int8", "float32") for at in op.inputs) > 1
-        own = spanning(*self.ranges[op.outputs[0]]) if joins else self.quantised(signals[0])
-        for at in op.outputs:
-            self._set(at, own)
-        return replace(op, inputs=tuple(self._in(at, own) for at in op.inputs))
+        first, *others = (x for x in op.inputs if self.tensors[x].type in ("int8", "float32"))
+        form = self._span(op.outputs[0]) if others else self.quantised(first)
+        for y in op.outputs:
+            self._set(y, form)
+        return replace(op, inputs=tuple(self._operand(x, form) for x in op.inputs))
 
-    def _matrix(self, at: int, bias: np.ndarray, x: int, op: Operator | None = None) -> list[int]:
-        """Weights and their bias. Those of a layer `op` may have a scale for each output."""
-        axis, scale = DENSE.get(op.kind, 0) if op else 0, self.quantised(x)[0]
-        weights = self.data(at).swapaxes(0, axis)
-        # Weights that several operators share stay the same for all.
-        met = patches(op, self.seen[x].some, weights.shape) if self.reads[at] == 1 else None
-        rows, sums, scales = in_bytes(Matrix(weights, bias), scale, met, one_scale=not op)
-        data, scales = rows.swapaxes(0, axis), scales if np.ptp(scales) else scales[:1]
+    def _matrix(self, weights: int, bias: np.ndarray, x: int, axis: int | None = None) -> list[int]:
+        """Weights and their bias, with a scale for each output if those lie along an `axis`."""
+        one_scale = axis is None
+        axis = axis or 0
+        matrix = Matrix(self.data(weights).swapaxes(0, axis), bias)
+        rows, sums, scales = _in_bytes(matrix, self._scale(x), one_scale)
+        scales = scales if np.ptp(scales) else scales[:1]
+        data = rows.swapaxes(0, axis)
         return [
             self.tensor(data.shape, (scales, 0), data=data, channel_axis=axis),
-            self.tensor(sums.shape, (scales * scale, 0), "int32", data=sums),
+            self.tensor(sums.shape, (scales * self._scale(x), 0), "int32", data=sums),
         ]
 
     def _weighted(self, op: Operator) -> Operator:
         count = 3 if op.kind == "TRANSPOSE_CONV" else 2  # of the inputs before the bias
-        inputs, x = [*op.inputs, -1][: count + 1], op.inputs[2 if count == 3 else 0]
-        if self._signals(op) != [x]:
+        inputs = [*op.inputs, -1][: count + 1]
+        x = inputs[2 if count == 3 else 0]
+        if self.spans.signals(op) != [x]:
             raise Refused(f"The weights of {op.name} depend on the signal: change that layer.")
-        sizes = np.abs(self.data(inputs[1])).swapaxes(0, DENSE.get(op.kind, 0))
-        bias, sums = self.bias_of(op, count), sizes.reshape(len(sizes), -1).sum(axis=1)
-        most = float((255 * self.quantised(x)[0] * sums + np.abs(bias.ravel())).max())
-        inputs[1], inputs[count] = self._matrix(inputs[1], bias, x, op)
-        self._set(op.outputs[0], spanning(*self.ranges[op.outputs[0]], most / 2**20))
+        axis = DENSE.get(op.kind, 0)
+        bias = self.bias_of(op, count)
+        sizes = np.abs(self.data(inputs[1])).swapaxes(0, axis)
+        largest = 255 * self._scale(x) * sizes.reshape(len(sizes), -1).sum(axis=1)
+        self._span(op.outputs[0], OF_LARGEST * float((largest + np.abs(bias.ravel())).max()))
+        inputs[1], inputs[count] = self._matrix(inputs[1], bias, x, axis)
         return replace(op, inputs=tuple(inputs))
 
     def _loop(self, op: Operator) -> Operator:
         """In integers it also does the work of its projection, which is int8 by now."""
-        dense = next(each for each in self.operators if each.outputs == op.inputs[1:2])
+        dense = next(step for step in self.operators if step.outputs == op.inputs[1:2])
         self.operators.remove(dense)
-        (x, weights, bias), y, cell = dense.inputs, op.outputs[0], cell_of(self.original, op)
+        x, weights, bias = dense.inputs
+        cell = cell_of(self.original, op)
         assert cell
-        self._set(y, own := spanning(*self.ranges[y], 2**-14))
+        form = self._span(y := op.outputs[0], FINEST_STATE)
         scales = np.resize(self.tensors[weights].scales, self.shape(bias))
         projection = Matrix(self.data(weights), self.data(bias), scales)
-        recurrent = in_bytes(cell.recurrent, own[0], self.seen[y].some)
-        memory = whole(cell.memory / scales_of(cell.kind, own[0])[1], "int16")
-        cell = Cell(cell.kind, recurrent, _bytes(cell.hidden, own), memory, projection)
+        recurrent = _in_bytes(cell.recurrent, form[0])
+        memory = _whole(cell.memory / scales_of(cell.kind, form[0])[1], "int16")
+        cell = Cell(cell.kind, recurrent, _bytes(cell.hidden, form), memory, projection)
         return replace(loop(self.tensors, cell, x, y), name=op.name)
 
     def _fused_lstm(self, op: Operator) -> Operator:
-        y, inputs = op.outputs[0], list(op.inputs)
-        self._set(y, spanning(*self.ranges[y], 2**-14))
+        """Its operands from 1, 5 and 12 on are each gate's weights, feedback and bias."""
+        inputs = list(op.inputs)
+        form = self._span(y := op.outputs[0], FINEST_STATE)
         if min(inputs[1:9] + inputs[12:16]) < 0:
             raise Refused(f"{op.name} is an LSTM with coupled gates: use a plain one.")
-        for own, bias, back in ((1 + gate, 12 + gate, 5 + gate) for gate in range(4)):
-            inputs[own], inputs[bias] = self._matrix(inputs[own], self.bias_of(op, bias), inputs[0])
-            inputs[back] = self._matrix(inputs[back], np.zeros(1), y)[0]
-        cell = 2**-11 if 0 < op.options.get("CellClip", 0) <= 16 else 2**-9
-        inputs[18] = self.tensor(self.shape(inputs[18]), self.quantised(y), variable=True)
+        for gate in range(4):
+            bias = self.bias_of(op, 12 + gate)
+            inputs[1 + gate], inputs[12 + gate] = self._matrix(inputs[1 + gate], bias, inputs[0])
+            inputs[5 + gate] = self._matrix(inputs[5 + gate], np.zeros(1), y)[0]
+        cell = 2**-11 if 0 < op.options.get("CellClip", 0) <= 16 else 2**-9  # to 16, or to 64
+        inputs[18] = self.tensor(self.shape(inputs[18]), form, variable=True)
         inputs[19] = self.tensor(self.shape(inputs[19]), (cell, 0), "int16", variable=True)
         return replace(op, inputs=tuple(inputs))
 
     def _arithmetic(self, op: Operator) -> Operator:
-        """The result's scale is never so fine that tflite-micro's factors leave their ranges."""
-        operands, x, y = op.inputs, op.inputs[0], op.outputs[0]
-        if op.kind == "ADD" and (mask := self.tensors[op.inputs[1]].data) is not None:
-            is_plain = self.shape(x) == self.shape(y) and not op.options.get(FUSED)
-            if is_plain and np.abs(mask).max() < self.quantised(x)[0] / 64:
-                self._set(y, self.quantised(x))  # an epsilon is not worth rounding again
-                return self.standing_in(op, x)
-            least = self.ranges[y][0] - self.seen[x].range[1]  # like -inf
-            operands = (x, self.constant(np.maximum(mask, least)))
-        inputs = tuple(map(self._in, operands))
-        scales = [self.quantised(at)[0] for at in inputs if self.tensors[at].type == "int8"]
-        least = max(scales) / 2**6
-        if op.kind in ("MUL", "BATCH_MATMUL", "SQUARED_DIFFERENCE"):
-            least = (max(scales) ** 2 if op.kind.startswith("SQ") else scales[0] * scales[1]) / 2**4
-        low, high = self.ranges[y]
-        own = _FIXED.get(op.kind) or spanning(low, high, least)
-        if op.kind == "MEAN" and high - low < scales[0] / 100:  # 0 in float, but not in int8
-            own = scales[0] / 8, 0
-        centres = op.kind == "SUB" and self.shape(inputs[1]) != self.shape(y)
-        if centres and 0.5 < own[0] / scales[0] < 1.15:
-            own = scales[0], own[1]  # taking a mean off then rounds nothing again
-        self._set(y, own)
+        x, *others = op.inputs
+        (y,) = op.outputs
+        low, high = self.spans[y]
+        is_inner = y not in self.spans.spared
+        if op.kind == "ADD" and (mask := self.tensors[others[0]].data) is not None:
+            is_plain = is_inner and self.shape(x) == self.shape(y) and not op.options.get(FUSED)
+            if is_plain and np.abs(mask).max() < NOTHING * self._scale(x):
+                return self._same_as(op, x)
+            others = [self.constant(np.maximum(mask, low - self.spans.seen[x].high))]  # for -inf
+        inputs = tuple(map(self._operand, [x, *others]))
+        scales = [self._scale(x) for x in inputs if self.tensors[x].type == "int8"]
+        finest = OF_OPERAND * max(scales)
+        if op.kind in ("MUL", "BATCH_MATMUL"):
+            finest = OF_PRODUCT * scales[0] * scales[1]
+        elif op.kind == "SQUARED_DIFFERENCE":
+            finest = OF_PRODUCT * max(scales) ** 2
+        elif op.kind == "MEAN" and high - low < NOTHING * scales[0]:  # 0 in float, but not in int8
+            low, high = np.array([-16, 16]) * scales[0]
+        scale, zero = _FIXED.get(op.kind) or spanning(low, high, finest)
+        centres = is_inner and op.kind == "SUB" and self.shape(others[0]) != self.shape(y)
+        if centres and NEAR_SCALES[0] < scale / scales[0] < NEAR_SCALES[1]:
+            scale = scales[0]  # taking a mean off then rounds nothing again
+        self._set(y, (scale, zero))
         return replace(op, inputs=inputs)

@@ -21,19 +21,25 @@ from deltalab.formats import flatfile
 from deltalab.formats.editor import FUSED, Editor, needed
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 from deltalab.formats.unpacking import unpack
-from deltalab.lower.ends import ARG_MAX_NOTE, core_of
-from deltalab.lower.screening import FLOAT_ONLY, is_int8, screen_graph, screen_operators
+from deltalab.lower.screening import (
+    FLOAT_ONLY,
+    computes_in_integers,
+    is_int8,
+    screen_graph,
+    screen_operators,
+)
+from deltalab.lower.shell import ARG_MAX_NOTE, core_of
 from deltalab.rewrite.static import with_fixed_shapes
 
 
 class TfliteFile:
     side_files = ()
 
-    def __init__(self, content: bytes, window: int | None) -> None:
+    def __init__(self, content: bytes, _: object, window: int | None) -> None:
         self.content, self.notes = unpack(content, "float", lambda model: not is_int8(model))
         whole = flatfile.read(self.content)
         graph = core_of(whole)[0]
-        if {x.type for x in graph.tensors if x.data is None} & {"int8", "uint8", "int16"}:
+        if computes_in_integers(graph):
             screen_graph(graph)
             raise Refused("The model is quantised already: use it as it is.")
         named = [
@@ -43,7 +49,6 @@ class TfliteFile:
         # A recurrent layer's dropout leaves counters that nothing reads.
         graph = without_lists(replace(graph, operators=needed(named, graph.outputs)))
         screen_operators(graph, FLOAT_ONLY)
-        self.metadata = graph.metadata
         self.choices = _choices(whole)
         if graph.outputs != whole.outputs:
             self.notes.append(ARG_MAX_NOTE)
@@ -56,6 +61,7 @@ class TfliteFile:
     def time_axes(self) -> list[int | None]:
         """The axes that may be time, the likeliest first. None is the one that loading takes."""
         others = [axis for axis, size in enumerate(self.shape) if size > 1]
+        others += [0] if len(self.shape) == 2 else []  # a single sample
         return [self._open_axis] if self._open_axis else [None, *others]
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
@@ -104,7 +110,7 @@ def _in_float(graph: Graph) -> Graph:
     out = Editor(graph)
     out.tensors = list(map(_widened, graph.tensors))
     for op in graph.operators:
-        if op.kind == "DEQUANTIZE":
+        if op.kind == "DEQUANTIZE" and graph.tensors[op.inputs[0]].data is not None:
             out.tensors[op.outputs[0]] = out.tensors[op.inputs[0]]
         else:
             out.operators.append(replace(op, bodies=tuple(map(_in_float, op.bodies))))
@@ -125,7 +131,7 @@ def _widened(tensor: Tensor) -> Tensor:
 def _in_plain_steps(graph: Graph) -> Graph:
     """A division becomes a product with a reciprocal, and a sum's ReLU a step of its own.
 
-    A TILE, which tflite-micro lacks, becomes a GATHER.
+    A TILE, which tflite-micro lacks, becomes a GATHER, and fake quantisation a clip.
     """
     out = Editor(graph)
     for op in graph.operators:
@@ -138,6 +144,13 @@ def _in_plain_steps(graph: Graph) -> Graph:
             else:
                 inverse = out.constant(1 / data)
             op = replace(op, kind="MUL", inputs=(x, inverse), options_table="MulOptions")
+        if op.kind == "DEQUANTIZE":
+            rounded = graph.tensors[x]
+            x = next(step.inputs[0] for step in graph.operators if x in step.outputs)
+            limits = np.iinfo(rounded.type)
+            for kind, end in (("MAXIMUM", limits.min), ("MINIMUM", limits.max)):
+                x = out.combine(kind, x, out.constant([rounded.scale * (end - rounded.zero_point)]))
+            op = out.standing_in(op, x)
         if op.kind == "TILE":
             for axis, size in enumerate(shape):
                 x = out.take(x, axis, (np.arange(size) % out.shape(x)[axis]).tolist())

@@ -17,6 +17,7 @@ from deltalab.emulate.machine import Fault, Machine
 from deltalab.emulate.tracer import Trace
 from deltalab.errors import Bug
 from deltalab.model.graph import Model
+from deltalab.model.pinned import check_pinned
 from deltalab.model.window import Decisions, stretches_of, work_of
 from deltalab.plan.plan import Plan
 
@@ -145,9 +146,12 @@ def _rows(rows: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(rows), np.int8).reshape(len(rows), -1 if rows else 0)
 
 
-def run(plan: Plan, signal: np.ndarray) -> np.ndarray:
+def run(plan: Plan, signal: np.ndarray, allow_clipping: bool = False) -> np.ndarray:
     """A row of output bytes for each decision, from the portable C compiled for this computer."""
-    return np.concatenate([rows for _, rows in run_in_blocks(plan, signal)])
+    blocks = [rows for _, rows in run_in_blocks(plan, signal)]
+    if not allow_clipping:
+        check_pinned(plan.model, blocks)
+    return np.concatenate(blocks)
 
 
 def run_in_blocks(plan: Plan, signal: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

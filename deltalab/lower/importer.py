@@ -11,9 +11,10 @@ from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source, read_file, unpack
 from deltalab.lower import quirks
-from deltalab.lower.ends import ARG_MAX_NOTE, core_of, outputs_of
 from deltalab.lower.layout import settled, time_in
+from deltalab.lower.outputs import outputs_of
 from deltalab.lower.screening import is_int8, screen_graph
+from deltalab.lower.shell import ARG_MAX_NOTE, core_of
 from deltalab.lower.walk import Walk
 from deltalab.model.ends import Metadata
 from deltalab.model.graph import Model, Origin
@@ -52,7 +53,8 @@ def load(
     if graph.outputs != whole.outputs:
         notes.append(ARG_MAX_NOTE)
     if graph.weights_outside:
-        content, notes = flatfile.write(whole), [*notes, _OUTSIDE_NOTE]
+        content = flatfile.write(whole)
+        notes.append(_OUTSIDE_NOTE)
     if re.fullmatch(UNPADDED.format(r"\d+", r"\d+"), graph.description):
         notes.append(graph.description)
     shape, axis, about_time = time_in(graph, time_axis, frame_size)
@@ -65,19 +67,22 @@ def load(
     if graph.metadata.loss:
         notes.append(graph.metadata.loss)
     frame = math.prod(shape) // shape[axis]
-    start, *ends = map(walk.quantisation, graph.inputs + graph.outputs)
+    start = walk.quantisation(graph.inputs[0])
     if ranges:
         if frame % len(ranges[0]) or (axis == len(shape) - 1 and len(ranges[0]) > 1):
             raise Refused("The input's last axis has a range for each channel, so it is not time.")
-        gains, offsets = (tuple(np.resize(each, frame).tolist()) for each in ranges)
+        gains, offsets = (tuple(np.resize(part, frame).tolist()) for part in ranges)
         start = replace(start, gains=gains, offsets=offsets)
-    outputs = outputs_of(graph, walk.network, views, ends)
-    if len(scored := [n for n, each in enumerate(outputs) if each.kind == "scores"]) > 1:
-        notes += [] if graph.metadata.classes else [_HEADS_NOTE.format(scored[0])]
+    chosen_from = {x for op in whole.operators if op.kind == "ARG_MAX" for x in op.inputs}
+    outputs = outputs_of(walk, views, chosen_from)
+    scored = [number for number, output in enumerate(outputs) if output.kind == "scores"]
+    if len(scored) > 1 and not graph.metadata.classes:
+        notes.append(_HEADS_NOTE.format(scored[0]))
     joined = views[0] if len(views) == 1 else np.concatenate([view.ravel() for view in views])
     layers = walk.network.finish(joined)
     metadata = _for_layout(graph, frame, framed)
-    model = Model(name or stem, layers, start, ends[0], origin, tuple(notes), metadata, outputs)
+    end = outputs[0].quantisation
+    model = Model(name or stem, layers, start, end, origin, tuple(notes), metadata, outputs)
     if not about_time or metadata.channels or ranges:
         return model
     return settled(model, graph, about_time[0], lambda other: load(source, other, name=name))
@@ -85,9 +90,10 @@ def load(
 
 def _for_layout(graph: Graph, frame: int, regrouped: bool) -> Metadata:
     """The metadata speaks of the input as [1, window, channels], and not of other samples."""
-    said, own = graph.metadata, graph.tensors[graph.inputs[0]].shape
-    if regrouped and said.sample_rate and len(own) == 3:
-        said = replace(said, sample_rate=said.sample_rate * own[2] / frame)
-    elif said.channels and len(said.channels) != frame:
-        said = replace(said, sample_rate=None)
-    return said if len(said.channels) in (0, frame) else replace(said, channels=(), units=())
+    metadata = graph.metadata
+    shape = graph.tensors[graph.inputs[0]].shape
+    fits = len(metadata.channels) in (0, frame)
+    rate = metadata.sample_rate if fits else None
+    if regrouped and metadata.sample_rate and len(shape) == 3:
+        rate = metadata.sample_rate * shape[2] / frame
+    return replace(metadata if fits else replace(metadata, channels=(), units=()), sample_rate=rate)

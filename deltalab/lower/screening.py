@@ -8,9 +8,9 @@ from deltalab.errors import Refused, Setting
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.unpacking import CONVERT
-from deltalab.lower.ends import core_of
 from deltalab.lower.lowering import BINARY, LOWERINGS
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
+from deltalab.lower.shell import core_of
 from deltalab.lower.tables import FLOAT_TABLES
 
 REQUANTISE = ("export the float model, and on that ", *CONVERT)
@@ -74,6 +74,12 @@ def is_int8(content: bytes) -> bool:
     return True
 
 
+def computes_in_integers(graph: Graph) -> bool:
+    """Fake quantisation does not: all its bytes go straight from a QUANTIZE to a DEQUANTIZE."""
+    made = (y for op in graph.operators if op.kind != "QUANTIZE" for y in op.outputs)
+    return any(graph.tensors[x].type in ("int8", "uint8", "int16") for x in (*graph.inputs, *made))
+
+
 def screen_graph(graph: Graph) -> None:
     screen_operators(graph, FLOAT_ONLY)
     _screen_types(graph)  # a float model is told to convert, whatever its operators
@@ -132,10 +138,10 @@ def _screen_types(graph: Graph) -> None:
             )
         if computes and op.kind not in FLOAT_TABLES and "float32" in ends:
             way_out: tuple[str | Setting, ...] = CONVERT
-            if any("int8" in tensor.type and tensor.data is None for tensor in tensors):
+            if computes_in_integers(graph):
                 what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
                 way_out = REQUANTISE
-            elif any(tensor.type == "int8" for tensor in tensors):
+            elif any(tensor.type == "int8" and tensor.data is not None for tensor in tensors):
                 what = "hybrid, with int8 weights but float activations"
             else:
                 what = "a float model"

@@ -24,6 +24,7 @@ class Metadata:
     loss: str = ""  # how far it is from the model that it was made of, where that was accepted
     original_macs: int = 0  # for one window of the model that it was unpadded from
     time_first: bool = False  # the input is [1, window, channels], whatever reshapes follow
+    spare_levels: bool = False  # an output's end bytes lie beyond all that calibration met
 
     def at_rate(self, rate: float | None) -> "Metadata":
         """With the rate that the user gives, which must not contradict the model."""
@@ -44,10 +45,11 @@ class Metadata:
     @classmethod
     def from_json(cls, content: bytes) -> "Metadata":
         try:
-            said = json.loads(content)
-            rate, loss = said.get("sample_rate"), said.get("loss", "")
-            channels, units, classes = (said.get(key, []) for key in _LISTS)
-            check_number("MACs", macs := said.get("original_macs", 0), zero=True)
+            stored = json.loads(content)
+            rate = stored.get("sample_rate")
+            loss = stored.get("loss", "")
+            channels, units, classes = (stored.get(key, []) for key in _LISTS)
+            check_number("MACs", macs := stored.get("original_macs", 0), zero=True)
             if rate is not None:
                 check_number("sample rate", rate)
             if not all(isinstance(text, str) for text in [loss] + channels + units + classes):  # noqa: RUF005
@@ -58,7 +60,8 @@ class Metadata:
                 f"sample_rate in Hz, and lists of names for {', '.join(_LISTS)}."
             ) from None
         names = tuple(channels), tuple(units), tuple(classes)
-        return cls(rate, *names, loss, int(macs), bool(said.get("time_first")))
+        flags = (bool(stored.get(key)) for key in ("time_first", "spare_levels"))
+        return cls(rate, *names, loss, int(macs), *flags)
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Output:
     # The largest score wins, each flag is a probability of its own, and values are no classes.
     kind: Literal["scores", "flags", "values"]
     axis: int = -1  # of the scores
+    time_axis: int | None = None
+    are_classes: bool = False  # the model says so, by a softmax, a sigmoid or an ARG_MAX
 
     @property
     def size(self) -> int:
@@ -112,8 +117,8 @@ class Output:
 
     @property
     def threshold_byte(self) -> int:
-        own = self.quantisation
-        return min(127, own.zero_point + math.floor(self.threshold / own.scale))
+        steps = math.floor(self.threshold / self.quantisation.scale)
+        return min(127, self.quantisation.zero_point + steps)
 
     @property
     def contenders(self) -> range:
@@ -131,9 +136,15 @@ class Output:
         """Its values as [decisions, *shape], from a row of all output bytes for each decision."""
         return self.quantisation.real(self.of(rows)).reshape(len(rows), *self.shape)
 
+    def by_value(self, values: np.ndarray) -> np.ndarray:
+        """A column for each of its values. One that runs along time has a row for each step."""
+        values = values.reshape(-1, *self.shape)
+        if self.time_axis is None:
+            return values.reshape(-1, self.size)
+        steps = np.moveaxis(values, 1 + self.time_axis, 1)
+        return steps.reshape(-1, self.size // self.shape[self.time_axis])
+
     def top(self, rows: np.ndarray) -> np.ndarray:
         """Which of the `contenders` is the largest; or for a single one, 1 for a yes."""
-        own = rows[:, self.contenders]
-        return (
-            own.argmax(axis=1) if self.size > 1 else (own[:, 0] > self.threshold_byte).astype(int)
-        )
+        scores = rows[:, self.contenders]
+        return scores.argmax(axis=1) if self.size > 1 else 1 * (scores[:, 0] > self.threshold_byte)

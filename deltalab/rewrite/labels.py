@@ -12,6 +12,7 @@ from deltalab.typed import listed, number_in
 
 Classes = Sequence[str] | None
 MOST_UNKNOWN = 20  # labels beyond the model's classes, such as "rest", which it always gets wrong
+CLEAR_MATCH = 0.7  # of the windows: with fewer, the labels are not kept as the classes' names
 
 
 def class_names(classes: Classes) -> tuple[str, ...]:
@@ -24,7 +25,7 @@ def checked_classes(model: Model, classes: Classes) -> tuple[Output, tuple[str, 
     names = given or model.metadata.classes
     output = model.output_with(len(names))
     if given and not len({*given}) == len(given) == output.classes:
-        counts = " or ".join(str(each.classes) for each in model.outputs)
+        counts = " or ".join(str(output.classes) for output in model.outputs)
         raise Refused(
             f"The model has {counts} classes: give that many names in ", Setting("classes"), "."
         )
@@ -41,16 +42,16 @@ def truth_of(
     """
     if output.size > 1 and (output.kind == "values" or max(output.shape) < output.size):
         raise Refused("The model has an output for each step, and labels need one for each window.")
-    found, which = np.unique(np.asarray(labels, str), return_inverse=True)
-    names, count = found.tolist(), max(2, output.size)
+    names, which = (part.tolist() for part in np.unique_inverse(np.asarray(labels, str)))
+    count = max(2, output.size)
     shown = listed([repr(name[:40]) for name in names])
     if "" in names:
         raise Refused("A sample of the recording has no label: fill it in.")
     others = listed([repr(name[:40]) for name in names if name not in known])
     if not others or (not given and any(n in known and not n.isdecimal() for n in names)):
-        own = np.array([known.index(name) if name in known else count for name in names])
+        outputs = np.array([known.index(name) if name in known else count for name in names])
         about = others and f"The model has no class for {others}, so those count as wrong."
-        return own[which], about, known
+        return outputs[which], about, known
     numbers = [*map(number_in, names)]
     if {*numbers} <= {*range(count)}:
         return np.array(numbers, int)[which], "Labels count from 0.", known
@@ -63,15 +64,15 @@ def truth_of(
         )
     together = np.zeros((len(names), count))
     np.add.at(together, (which, decided), 1)
-    outputs = _matched(together.copy())
+    outputs = _matched(together)
     pairs = (
-        f"{name[:40]!r} {at if at < count else 'none'}"
-        for name, at in zip(names, outputs, strict=True)
+        f"{name[:40]!r} {number if number < count else 'none'}"
+        for name, number in zip(names, outputs, strict=True)
     )
     matched = together[range(count), outputs] if len(names) == count else np.zeros(1)
-    if matched.all() and matched.sum() > 0.7 * len(labels):
-        learned = tuple(found[np.argsort(outputs)].tolist())
-        known = learned if all(map(str.isdecimal, known)) else known
+    is_clear = matched.all() and matched.sum() > CLEAR_MATCH * len(labels)
+    if is_clear and all(map(str.isdecimal, known)):
+        known = tuple(names[label] for label in np.argsort(outputs))
     about = (
         f"Labels were matched to classes by the model's own decisions ({', '.join(pairs)}), which "
         "may flatter it: name the classes in order to be sure."
@@ -79,21 +80,12 @@ def truth_of(
     return outputs[which], about, known
 
 
-def share_matched(labels: np.ndarray, decided: np.ndarray) -> float:
-    """Of the windows, whose decision is the class that goes with their label."""
-    _, which = np.unique(labels, return_inverse=True)
-    if which.max() > decided.max() + MOST_UNKNOWN:
-        return 0
-    together = np.zeros((which.max() + 1, decided.max() + 1))
-    np.add.at(together, (which, decided), 1)
-    return float(np.mean(_matched(together)[which] == decided))
-
-
 def _matched(together: np.ndarray) -> np.ndarray:
     """A class for each label: the pairs that coincide most often are taken first."""
+    together = together.copy()
     outputs = together.shape[1] + np.arange(len(together))  # those left over match no class
     for _ in range(min(together.shape)):
         label, output = np.unravel_index(together.argmax(), together.shape)
         outputs[label] = output
-        together[label], together[:, output] = -1, -1
+        together[label] = together[:, output] = -1
     return outputs

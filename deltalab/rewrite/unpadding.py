@@ -15,12 +15,12 @@ import numpy as np
 from deltalab.formats import flatfile
 from deltalab.formats.editor import REDUCERS, Editor
 from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
-from deltalab.lower.ends import core_of, whole_of
 from deltalab.lower.importer import UNPADDED, load
 from deltalab.lower.lowering import BINARY
 from deltalab.lower.moves import MOVES
 from deltalab.lower.quirks import with_signed_ends
 from deltalab.lower.screening import INTEGERS
+from deltalab.lower.shell import core_of, whole_of
 from deltalab.lower.sliding import SLIDING, slides_of
 from deltalab.lower.tables import FLOAT_TABLES, TABLES
 from deltalab.lower.walk import Walk
