@@ -37,6 +37,7 @@ __all__ = [
     "quantise",
     "read_labels",
     "read_recording",
+    "read_recordings",
     "recorded_cmsis",
     "report",
     "run",

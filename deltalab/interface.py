@@ -12,6 +12,7 @@ from typing import Any, get_args, get_origin
 from deltalab import __all__, builder
 from deltalab.answer.accuracy import accuracy
 from deltalab.answer.export import export
+from deltalab.answer.joined import read_recordings
 from deltalab.answer.report import report
 from deltalab.answer.unpad import compare, unpad
 from deltalab.conversion.convert import convert

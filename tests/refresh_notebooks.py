@@ -9,13 +9,13 @@ import nbformat
 from nbclient import NotebookClient
 
 from deltalab.assets import NOTEBOOKS
-from deltalab.cli.lab import without_controls
+from deltalab.cli.saving import without_widgets
 
 for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
     notebook, start = nbformat.read(path, 4), time.perf_counter()
     NotebookClient(notebook, record_timing=False, store_widget_state=False).execute(cwd=path.parent)
     notebook.metadata.language_info = {"name": "python"}
-    without_controls({"type": "notebook", "content": notebook})
+    without_widgets(notebook)
     nbformat.write(notebook, path)
     print(f"{path.name}: {time.perf_counter() - start:.0f} s")
     if "speedup" in path.name:

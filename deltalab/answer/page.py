@@ -32,12 +32,16 @@ class Shown:
 @dataclass(frozen=True, repr=False)
 class Table(Shown):
     headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
+    cells: Sequence[Sequence[object]]
+
+    @property
+    def rows(self) -> list[dict[str, object]]:
+        return [dict(zip(self.headers, row, strict=True)) for row in self.cells]
 
     def _grid(self) -> tuple[list[list[str]], list[bool]]:
         """The cells with their headers, and for each column whether it is set to the right."""
-        grid = [[cell(value) for value in row] for row in (self.headers, *self.rows)]
-        columns = zip(*grid[1:], strict=True) if self.rows else [()] * len(self.headers)
+        grid = [[cell(value) for value in row] for row in (self.headers, *self.cells)]
+        columns = zip(*grid[1:], strict=True) if self.cells else [()] * len(self.headers)
         return grid, [any(text[:1].isdigit() for text in column) for column in columns]
 
     def __repr__(self) -> str:

@@ -3,9 +3,9 @@
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from deltalab import limits
 from deltalab.assets import NOTEBOOKS
@@ -28,15 +28,11 @@ def copy_notebooks(folder: Path) -> list[str]:
     return kept
 
 
-def without_controls(model: dict[str, Any], **_: object) -> None:
-    """Before Jupyter saves a notebook. Without their kernel, controls would show as errors."""
-    cells = model["content"].get("cells", []) if model.get("type") == "notebook" else []
-    for output in (output for cell in cells for output in cell.get("outputs", [])):
-        if output.get("metadata", {}).get("deltalab_controls"):
-            output["data"].pop("application/vnd.jupyter.widget-view+json", None)
-
-
 def open_lab(folder: Path, options: Sequence[str]) -> None:
+    from jupyterlab.labapp import LabApp  # slow to load
+
+    from deltalab.cli import saving
+
     if kept := copy_notebooks(folder):
         print(
             f"Keeping your {', '.join(kept)}. A notebook from an earlier version may not run: "
@@ -49,14 +45,13 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
         "LabApp.default_url": f"/lab/tree/{min(NOTEBOOKS.glob('*.ipynb')).name}",
         "ServerApp.tornado_settings": {"websocket_max_message_size": limits.MESSAGE_BYTES},
         "ServerApp.max_buffer_size": limits.MESSAGE_BYTES,
-        "ContentsManager.pre_save_hook": f"{__name__}.{without_controls.__name__}",
+        "ServerApp.contents_manager_class": f"{saving.__name__}.Contents",
     }
     opening = [
         f"--{name}={value}"
         for name, value in defaults.items()
         if not any(name.partition(".")[2] in option for option in options)
     ]
-    # In this process, so that the prompt and Ctrl-C behave alike on every system.
-    from jupyterlab.labapp import LabApp
-
-    LabApp.launch_instance([*opening, *options])
+    with tempfile.TemporaryDirectory(prefix="deltalab-") as os.environ[saving.FOLDER]:
+        # In this process, so that the prompt and Ctrl-C behave alike on every system.
+        LabApp.launch_instance([*opening, *options])

@@ -80,6 +80,10 @@ class Model:
         """The output that gives a decision's top class."""
         return self.output_with(len(self.metadata.classes))
 
+    def top(self, outputs: np.ndarray) -> np.ndarray:
+        """Each decision's class, as the exported C gives it."""
+        return self.deciding.top(outputs)
+
     def output_with(self, classes: int) -> Output:
         """The first that has so many, or else the first of scores, or else of flags."""
         ranked = sorted(self.outputs, key=lambda x: ("scores", "flags", "values").index(x.kind))

@@ -22,6 +22,7 @@ class LayerRow:
     ring_bytes: int  # state that outlives a decision: rings and running totals
     macs: int  # for one decision
     window_macs: int
+    spacing: int  # samples from one column to the next
     kernel: str | None  # of the C
 
 
@@ -46,6 +47,7 @@ def layer_rows(plan: Plan) -> list[LayerRow]:
                 columns=layer.columns,
                 features=layer.features,
                 receptive_field=found.field,
+                spacing=found.spacing,
                 shared=shared,
                 edge=0 if whole else layer.columns - shared,
                 whole_window=layer.columns if whole else 0,

@@ -2,6 +2,7 @@
 
 from deltalab.answer.page import table
 from deltalab.plots.archive import download
+from deltalab.plots.cases import tried
 from deltalab.plots.controls import choice, field, slider, tick, upload
 from deltalab.plots.figures import bars, chart, dots, level, limit, line, strips
 from deltalab.plots.panels import panel
@@ -21,5 +22,6 @@ __all__ = [
     "strips",
     "table",
     "tick",
+    "tried",
     "upload",
 ]

@@ -13,6 +13,13 @@ from deltalab.answer.page import Page, Shown
 from deltalab.answer.report import Report
 from deltalab.verify.self_test import fingerprint
 
+# The kernel withdraws a link when a control changes, but a quick click could come first.
+_WITHDRAW_AT_ONCE = (
+    "document.oninput = event => event.target.closest('.deltalab-controls')"
+    "?.closest('.jp-Notebook').querySelectorAll('.deltalab-controls .deltalab-link')"
+    ".forEach(link => link.remove())"
+)
+
 
 @dataclass(frozen=True)
 class Download(Shown):
@@ -22,17 +29,21 @@ class Download(Shown):
     def _repr_html_(self) -> str:
         address = f"data:application/zip;base64,{base64.b64encode(self.content).decode()}"
         return (
-            f'<p><a download="{self.file}" href="{address}" style="color:#0072B2">'
-            f"<b>Download {self.file}</b></a> and compile every .c and .S file in it.</p>"
+            f'<style onload="{_WITHDRAW_AT_ONCE}"></style>'
+            f'<p class="deltalab-link"><a download="{self.file}" href="{address}" '
+            f'style="color:#0072B2"><b>Download {self.file}</b></a></p>'
         )
 
 
-def download(report: Report, name: str = "model", *remarks: object) -> Download:
+def download(
+    report: Report, name: str = "model", *remarks: object, package: bool = False
+) -> Download:
     """The export with its self-test, the model's file, and a text with the answer and `remarks`."""
-    plan, parity = report.plan, report.parity
+    plan = report.plan
+    check = report.parity.crashed or not report.parity
     with tempfile.TemporaryDirectory() as folder:
-        paths = export(plan, folder, str(name), self_test=True, check=parity.crashed or not parity)
-        files = {path.name: path.read_bytes() for path in paths}
+        paths = export(plan, folder, str(name), True, check, package)
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     stem = re.sub(r"[^\w.-]+", "_", plan.model.name).strip("._")[:80] or "model"
     digest = f"SHA-256 of {stem}.tflite: {plan.source.digest}"
     about = Page(pages.answer(report), digest, *map(pages.page_of, remarks), pages.details(report))
@@ -43,6 +54,7 @@ def download(report: Report, name: str = "model", *remarks: object) -> Download:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for file, data in files.items():
-            archive.writestr(zipfile.ZipInfo(file), data, zipfile.ZIP_DEFLATED)
+            entry = f"{name}/{file}" if package else file  # Arduino wants a library in a folder
+            archive.writestr(zipfile.ZipInfo(entry), data, zipfile.ZIP_DEFLATED)
     mark = fingerprint(report.measurement.code, plan.part)
     return Download(f"{stem}_stride_{plan.stride}_{mark}.zip", content.getvalue())

@@ -1,27 +1,37 @@
-"""A function of a cell, with controls above its result.
+"""A function of a cell, with controls above its result. It runs in a thread, so they stay alive."""
 
-The result is ordinary output that is updated in place, so a saved notebook holds what was last
-shown. It is computed in a thread, so the controls stay alive.
-"""
-
+import threading
 import traceback
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import display, update_display
 
 from deltalab.answer.page import Page, Problem
 from deltalab.answer.pages import page_of
-from deltalab.errors import Refused, Setting
+from deltalab.errors import Refused, Setting, spelling
+from deltalab.plots.archive import Download
 from deltalab.plots.controls import Control
 from deltalab.plots.figures import Picture
+from deltalab.plots.outputs import Output
 
 _WORKER = ThreadPoolExecutor(1)
+_SHOWING = threading.RLock()  # or an old result could follow its own withdrawal
 _PANELS: dict[str, "Panel"] = {}
-_SPELLED = {"ram": "RAM", "ua": "(µA)", "mah": "(mAh)"}
+_SPELLED = {"ram": "RAM", "ua": "current", "mah": "capacity"}
+_doubts = ContextVar[list[str] | None]("doubts", default=None)
+_show_usually = warnings.showwarning
+
+
+def _show_warning(message: Any, *place: Any, **more: Any) -> None:
+    """A panel takes the warnings of its own function, and no other cell's."""
+    if (doubts := _doubts.get()) is None:
+        _show_usually(message, *place, **more)
+    else:
+        doubts.append(str(message))
 
 
 def _label(name: str) -> str:
@@ -30,49 +40,62 @@ def _label(name: str) -> str:
 
 def _as_field(setting: Setting) -> str:
     """As it would be typed."""
-    name, value = f"“{_label(setting.name)}”", setting.value
+    value = setting.value
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    name = f"“{_label(setting.name)}”"
     return name if value is None or value is True else f"{name} = {text}"
 
 
+def _row(name: str, control: Control) -> Any:
+    label = widgets.Label(_label(name), layout={"flex": "0 0 105px"})
+    parts = [widgets.HBox([label, *control.widgets]), control.fault]
+    return widgets.VBox(parts, layout={"width": "425px", "margin": "0 10px 0 0"})
+
+
 class Panel:
-    """`value` is the first thing that its function gave, or None while there is none."""
+    """`results` are what its function gave last, and `value` is the first of them, or None."""
 
     def __init__(self) -> None:
         self.controls: dict[str, Control] = {}
         self.followers: set[Panel] = set()
-        self.value: Any = None
+        self.results: tuple[Any, ...] = (None,)
         self.picture: Picture | None = None
-        self.page, self._turn = Page(), 0
+        self.page = Page()
+        self._link = widgets.HTML()  # a widget is never saved, and so cannot outlive its settings
+        self._turn = 0
         self._job: Future | None = None
-        self._outputs: list[Any] | None = None
+
+    @property
+    def value(self) -> Any:
+        return self.results[0]
 
     def open(self, view: Callable[..., Any], inputs: dict[str, "Control | Panel"]) -> None:
-        earlier, self.view, self.inputs = self.controls, view, inputs
+        earlier = self.controls
+        self.view = view
         self.controls = {name: x for name, x in inputs.items() if isinstance(x, Control)}
-        for each in inputs.values():
-            if isinstance(each, Panel):
-                each.followers.add(self)
-        rows = []
+        self.leaders = {name: x for name, x in inputs.items() if isinstance(x, Panel)}
+        for leader in self.leaders.values():
+            leader.followers.add(self)
         for name, control in self.controls.items():
             if name in earlier:
                 control.take_over(earlier[name])
             control.box.observe(self.refresh, "value")
-            label = widgets.Label(_label(name), layout={"flex": "0 0 105px"})
-            size = {"width": "425px", "margin": "0 10px 0 0"}
-            rows.append(widgets.HBox([label, *control.widgets], layout=size))
+        rows = [*map(_row, self.controls, self.controls.values()), self._link]
         box = widgets.Box(rows, layout={"flex_flow": "row wrap", "max_width": "880px"})
-        text = {"text/plain": "Run this cell for its controls."}
-        display(box._repr_mimebundle_() | text, metadata={"deltalab_controls": True}, raw=True)
-        self._turn += 1
-        self._outputs = None
-        self._compute(self._turn, first=True)
+        with _SHOWING:
+            Output(f"{view.__name__} controls", box)
+            self._outputs = Output(f"{view.__name__} picture"), Output(f"{view.__name__} page")
+            self.picture = None
+            self._turn += 1
+        if failure := copy_context().run(self._compute, self._turn):
+            raise failure
 
     def refresh(self, _: object = None) -> None:
         """What the old settings gave is withdrawn at once, here and in the steps that follow."""
-        self._turn += 1
-        self._show(None, self.picture, Page("Working…"))
-        self._job = _WORKER.submit(self._compute, self._turn)
+        with _SHOWING:
+            self._turn += 1
+            self._show((None,), self.picture, Page("Working…"))
+            self._job = _WORKER.submit(self._compute, self._turn)
 
     def wait(self) -> None:
         """Until it and its followers are up to date."""
@@ -81,56 +104,63 @@ class Panel:
         for follower in self.followers:
             follower.wait()
 
-    def _compute(self, turn: int, first: bool = False) -> None:
+    def _compute(self, turn: int) -> BaseException | None:
         if turn != self._turn:
-            return
-        failure, parts, value = None, list[Any](), None
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            try:
-                value, parts = self._result()
-            except Refused as why:
-                parts = [Problem(f"Refused: {why.worded(_as_field)}")]
-            except BaseException as error:  # a thread would hide it, and leave "Working" standing
-                failure, parts = error, [Problem(*traceback.format_exc().splitlines()[-12:])]
-        picture = next((part for part in parts if isinstance(part, Picture)), None)
-        pages = [page_of(part) for part in parts if not isinstance(part, Picture | dict | None)]
-        doubts = Problem(*dict.fromkeys(str(each.message) for each in caught))
-        if turn == self._turn:
-            self._show(value, picture, Page(*pages, doubts, self._settings()))
-        if first and failure:
-            raise failure
+            return None
+        doubts: list[str] = []
+        _doubts.set(doubts)
+        spelling.set(_as_field)
+        warnings.showwarning = _show_warning
+        warnings.filterwarnings("always", category=UserWarning, append=True)
+        failure = None
+        try:
+            results = self._results()
+            pages = [
+                page_of(x) for x in results if not isinstance(x, Picture | Download | dict | None)
+            ]
+        except Refused as why:
+            results = (None,)
+            pages = [Problem(f"Refused: {why}")]
+        except BaseException as error:  # a thread would hide it, and leave "Working" standing
+            failure = error
+            results = (None,)
+            pages = [Problem(*traceback.format_exc().splitlines()[-12:])]
+        picture = next((result for result in results if isinstance(result, Picture)), None)
+        page = Page(*pages, Problem(*dict.fromkeys(doubts)), self._settings())
+        with _SHOWING:
+            if turn == self._turn:
+                self._show(results, picture, page)
+        return failure
 
-    def _result(self) -> tuple[Any, list[Any]]:
-        if any(isinstance(each, Panel) and each.value is None for each in self.inputs.values()):
-            return None, ["Waiting for the step above."]
-        result = self.view(**{name: each.value for name, each in self.inputs.items()})
-        parts = list(result) if isinstance(result, tuple) else [result]
-        return parts[0], parts
+    def _results(self) -> tuple[Any, ...]:
+        if faulty := [str(Setting(name)) for name, x in self.controls.items() if not x.check()]:
+            return None, f"Waiting for {' and '.join(faulty)} to be put right."
+        values = {name: leader.value for name, leader in self.leaders.items()}
+        if any(value is None for value in values.values()):
+            return None, "Waiting for the step above."
+        result = self.view(**values, **{name: x.read() for name, x in self.controls.items()})
+        return result if isinstance(result, tuple) else (result,)
 
     def _settings(self) -> str:
-        given = {_label(name): each.box.value for name, each in self.controls.items()}
-        said = [name if x is True else f"{name} {x}" for name, x in given.items() if x]
-        return f"Shown for: {', '.join(said)}." if said else ""
-
-    def _show(self, value: Any, picture: Picture | None, page: Page) -> None:
-        outputs = [
-            {"text/plain": repr(picture), "image/png": picture.png}
-            if picture
-            else {"text/plain": ""},
-            {"text/plain": repr(page), "text/html": page._repr_html_()},
+        settings = [
+            _label(name) if value is True else f"{_label(name)} {value} {control.unit}".strip()
+            for name, control in self.controls.items()
+            if (value := control.box.value)
         ]
-        if self._outputs is None:
-            self._outputs = [display(each, raw=True, display_id=True) for each in outputs]
-        else:
-            changed = picture is not self.picture, True
-            for handle, output, new in zip(self._outputs, outputs, changed, strict=True):
-                if handle and new:  # outside a notebook there is none
-                    update_display(output, raw=True, display_id=handle.display_id)
-        withdrawn_already = value is None and self.value is None
-        self.value, self.picture, self.page = value, picture, page
-        for follower in () if withdrawn_already else self.followers:
-            follower.refresh()
+        return f"Shown for: {', '.join(settings)}." if settings else ""
+
+    def _show(self, results: tuple[Any, ...], picture: Picture | None, page: Page) -> None:
+        self._link.value = "".join(x._repr_html_() for x in results if isinstance(x, Download))
+        if picture is not self.picture:
+            self._outputs[0].show(picture)
+        self._outputs[1].show(page)
+        has_news = self.value is not None or results[0] is not None
+        self.results = results
+        self.picture = picture
+        self.page = page
+        if has_news:
+            for follower in self.followers:
+                follower.refresh()
 
     def __repr__(self) -> str:
         return repr(self.page)
@@ -144,8 +174,7 @@ def panel(**inputs: Control | Panel) -> Callable[[Callable[..., Any]], Panel]:
     """
 
     def decorate(view: Callable[..., Any]) -> Panel:
-        own = _PANELS.setdefault(view.__name__, Panel())
-        own.open(view, inputs)
-        return own
+        _PANELS.setdefault(view.__name__, Panel()).open(view, inputs)
+        return _PANELS[view.__name__]
 
     return decorate
