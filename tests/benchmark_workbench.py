@@ -78,7 +78,7 @@ def main(folder):
         rows += speed_panel()
         for number, name, control, values in [
             (1, "rings", "sample", [5, 150]),
-            (7, "front", "budget", [4096, 20480]),
+            (7, "front", "ram_budget", [4096, 20480]),
         ]:
             panel = run_notebook(number, until=name)[name]
             rows.append((f"redraw, {name}", *redraw(panel, control, values)))

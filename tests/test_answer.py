@@ -40,7 +40,7 @@ def test_every_front_end_gives_the_same_figures(capsys, tmp_path):
     panel = run_notebook(10, "answer")["answer"]
     set_controls(panel, stride=8, ram_budget="16 KB", device=device)
     front = run_notebook(
-        7, "front", model="dl.shipped()", stride=8, SRAM=16384, device=repr(device)
+        7, "front", model="dl.shipped()", stride=8, budget=16384, device=repr(device)
     )
     verdicts = [
         panel.value.verdict,

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from notebook_runner import run_notebook, set_controls
 from support import needs, on_emulated_board
+from traitlets.utils.bunch import Bunch
 
 import deltalab as dl
 from deltalab import builder as b
 from deltalab import limits, plots, typed
 from deltalab.answer.page import Page, Table
-from deltalab.cli.lab import without_controls
 from deltalab.examples import WORKOUT
 from deltalab.plots import panels
 
@@ -25,9 +25,9 @@ PADDED = b.build([b.conv(16, 3, padding="same"), b.global_mean(), b.dense(3)], w
 ONNX = Path(__file__).with_name("float_models") / "pooled_script.onnx"
 
 
-def upload(control, name, content):
+def upload(control, content, *names):
     details = {"type": "", "size": len(content), "last_modified": datetime.now(UTC)}
-    control.widgets[-1].value = ({"name": name, "content": memoryview(content), **details},)
+    control.widgets[-1].value = [Bunch(name=name, content=content, **details) for name in names]
 
 
 def files_of(download):
@@ -38,7 +38,7 @@ def files_of(download):
 def test_a_change_withdraws_every_later_step_at_once_and_the_last_change_wins():
     gate, seen = threading.Event(), []
 
-    @plots.panel(size=plots.slider([1, 2, 4], 1))
+    @plots.panel(size=plots.slider([1, 2, 4, 9000], 1, "bytes"))
     def first(size):
         assert size == 1 or gate.wait(60)
         seen.append(size)
@@ -87,76 +87,124 @@ def test_running_a_cell_again_keeps_what_was_set_unless_the_cell_changed():
     assert (opened(20).value, opened(64).value) == ("3 8", "64 8")
 
 
-def test_saving_leaves_no_widget_of_ours():
-    view = {"application/vnd.jupyter.widget-view+json": {}, "text/plain": "text"}
-    outputs = [{"data": {**view}, "metadata": meta} for meta in ({"deltalab_controls": True}, {})]
-    without_controls({"type": "notebook", "content": {"cells": [{"outputs": outputs}, {}]}})
-    assert [len(output["data"]) for output in outputs] == [1, 2]
+@pytest.mark.parametrize("text", ["", "many", "1.5", "-1", "9", "1 KB", "nan"])
+def test_a_control_says_beside_it_what_it_takes(text):
+    @plots.panel(depth=plots.slider(range(1, 9), 2, "layers"))
+    def checked(depth):
+        return f"{depth} deep"
+
+    assert "Waiting for “depth”" in set_controls(checked, depth=text) and checked.value is None
+    assert checked.controls["depth"].fault.value == "Give a whole number from 1 to 8."
+    assert "8 deep" in set_controls(checked, depth=8) and not checked.controls["depth"].fault.value
 
 
-def test_the_speed_panel_draws_and_prints_the_emulated_point():
-    names = run_notebook(6, "speed", model='dl.shipped("watch_pooled")', stride=25)
-    speedup = dl.report(dl.shipped("watch_pooled"), 25).speedup
-    assert f"{speedup:,.2f} times as fast" in repr(names["speed"])
-    assert "watch_pooled on the STM32L476RG" in names["speed"].picture.title
-    _, _, strides, formula = names["curve"](names["model"], "STM32L476RG")
-    assert formula[strides == 25] == pytest.approx(names["cycles"](names["model"], 25), rel=0.15)
+def test_a_case_that_is_refused_costs_only_its_own_row():
+    @plots.panel()
+    def several():
+        plans = plots.tried(lambda budget: dl.make_plan(PADDED, 1, budget), [10, 9000])
+        return plots.table({"budget": budget} for budget in plans)
+
+    assert several.value.rows == [{"budget": 9000}]
+    assert re.search(r"No result for 10\. .*“RAM budget” = \d+", repr(several))
 
 
-def test_the_ram_panel_follows_its_cell_and_says_what_is_wrong():
-    front = run_notebook(7, "front", model='dl.shipped("watch_pooled")', SRAM=6000, stride=8)[
-        "front"
-    ]
+def test_a_panel_takes_no_warning_of_another_cell():
+    started, warned = threading.Event(), threading.Event()
+
+    @plots.panel(slow=plots.tick())
+    def waiting(slow):
+        if slow:
+            started.set()
+            warned.wait(60)
+
+    with pytest.warns(UserWarning, match="Another"):
+        waiting.controls["slow"].box.value = True
+        started.wait(60)
+        warnings.warn("Another cell's.", stacklevel=1)
+        warned.set()
+        waiting.wait()
+    assert "Another" not in repr(waiting)
+
+
+def test_a_picture_gives_its_figure_also_with_nothing_to_draw(tmp_path):
+    picture = plots.chart("", "", "", plots.dots("a", [], []), log="xy")
+    picture.figure.savefig(tmp_path / "restyled.svg")
+    assert "Nothing to draw" in (tmp_path / "restyled.svg").read_text()
+
+
+def test_the_speed_and_battery_panels_agree_with_the_report():
+    model = dl.shipped("watch_pooled")
+    names = run_notebook(6, model='dl.shipped("watch_pooled")', stride=25, device='"STM32U575"')
+    report = dl.report(model, 25, device="STM32U575")
+    assert f"{report.speedup:,.2f} times as fast" in repr(names["speed"])
+    assert names["formula"](model, "STM32U575", [25]) == pytest.approx(report.verdict.cycles, 0.15)
+    assert names["battery"].results[-1].battery_days == report.verdict.battery_days
+    set_controls(names["speed"], stride=4)
+    assert "watch_pooled" in names["battery"].picture.title and "stride 4" in repr(names["battery"])
+
+
+def test_the_ram_panel_follows_its_cell_and_says_what_would_keep_up():
+    front = run_notebook(7, "front", model='dl.shipped("watch_pooled")', budget=6000)["front"]
     assert "budget 6000" in repr(front) and "watch_pooled" in front.picture.title
-    assert "does not keep up" in set_controls(front, sample_rate=100_000)
-    assert re.search(r"smallest budget .* “RAM budget” = \d+", set_controls(front, budget=100))
+    too_slow = set_controls(front, sample_rate=1000, device="STM32L073xZ")
+    assert "not keep up" in too_slow and re.search("keeps up.*\n.*“stride” = ", too_slow)
+    too_small = set_controls(front, ram_budget=1024)
+    assert re.search(r"smallest budget .* “RAM budget” = \d+", too_small) and front.picture
 
 
 @pytest.fixture
 def steps(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_notebook(10)
-    upload(names["bring"].controls["model"], "<img src=x>$x$.tflite", PADDED.origin.content)
+    upload(names["bring"].controls["model"], PADDED.origin.content, "<img src=x>$x$.tflite")
     names["bring"].wait()
-    return [names[name] for name in ("bring", "prepare", "answer", "download")]
+    return [names[name] for name in ("bring", "loaded", "look", "prepare", "answer", "download")]
 
 
 def test_from_uploads_to_the_download(steps, tmp_path, monkeypatch):
-    bring, prepare, answer, download = steps
+    bring, loaded, look, prepare, answer, download = steps
     assert (
         "&lt;img src=x&gt;" in answer.page._repr_html_() and "<img" not in answer.page._repr_html_()
     )
     rows = [f"{x:.2f},{y:.2f},99" for x, y in np.random.default_rng(0).normal(size=(200, 2))]
-    upload(bring.controls["recording"], "walk.csv", "\n".join(["a,b,c", *rows]).encode())
+    upload(bring.controls["recording"], "\n".join(["a,b,c", *rows]).encode(), "walk.csv", "run.csv")
     bring.wait()
     assert (
         "“columns” = a,b" in repr(prepare) and "--" not in repr(prepare) and download.value is None
     )
-    set_controls(bring, columns="a, c", allow_clipping=True)
+    set_controls(bring, columns="a, c")
+    assert look.picture and "50.0% clipped" in repr(look) and "values clip" in repr(prepare)
+    set_controls(bring, allow_clipping=True)
+    assert len(prepare.value["signal"]) == 400 and "dl.unpad" not in repr(answer)
+    assert "none" in set_controls(answer, ram_budget="none") and "“unpad”" in repr(answer)
     set_controls(answer, stride=4, ram_budget="8 KB")
     set_controls(download, name="gait")
     files, plan = files_of(download), dl.make_plan(PADDED, 4, 8192)
     about = files.pop("gait_about.txt").decode()
-    assert PADDED.digest in about and "8,192 B" in about and "walk.csv" in about
+    assert (
+        PADDED.digest in about and "8,192 B" in about and "walk.csv" in about and "run.csv" in about
+    )
     assert files.pop("img_src_x_x.tflite") == PADDED.origin.content
     assert files == {p.name: p.read_bytes() for p in dl.export(plan, tmp_path / "c", "gait", True)}
+    set_controls(download, package=True)
+    assert "gait/library.properties" in files_of(download)
 
     for panel, name, value, words in [
-        (answer, "stride", "", "stride must be"),
-        (answer, "stride", "lots", "stride must be"),
+        (answer, "stride", "", "Waiting for “stride”"),
         (bring, "model", "~/absent.tflite", "not a file"),
     ]:
         set_controls(panel, **{name: value})
-        assert words in repr(prepare) + repr(answer) and download.value is None
+        assert words in repr(loaded) + repr(answer) and download.value is None
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 100)
-    upload(bring.controls["model"], "large.tflite", PADDED.origin.content)
-    assert "type its path instead" in set_controls(bring)
+    upload(bring.controls["model"], PADDED.origin.content, "large.tflite")
+    bring.wait()
+    assert "type its path instead" in bring.controls["model"].fault.value
 
 
 @needs("qemu-system-arm")
 @needs("arm-none-eabi-gcc")
 def test_a_line_from_an_emulated_cortex_m_moves_time_speedup_battery_and_answer(steps, tmp_path):
-    bring, _, answer, download = steps
+    bring, *_, answer, download = steps
     set_controls(bring, sample_rate=50)
     before = answer.value
     for name, content in files_of(download).items():
@@ -185,10 +233,11 @@ def test_sizes_as_people_write_them(written):
 
 def test_converting_takes_the_labels_and_no_bytes(steps):
     pytest.importorskip("onnxruntime")
-    bring, prepare, _, download = steps
-    upload(bring.controls["model"], "net.onnx", ONNX.read_bytes())
-    upload(bring.controls["recording"], "walk.csv", WORKOUT.read_bytes())
+    bring, loaded, look, prepare, _, download = steps
+    upload(bring.controls["model"], ONNX.read_bytes(), "net.onnx")
+    upload(bring.controls["recording"], WORKOUT.read_bytes(), "walk.csv")
     set_controls(bring, labels="exercise")
-    assert "Accuracy is" in set_controls(prepare, convert=True) and download.value
+    assert "ccuracy" in set_controls(loaded, convert=True) and download.value
+    assert "Accuracy:" in repr(prepare) and look.picture
     set_controls(bring, quantised=True)
-    assert "real units" in repr(prepare) and download.value is None
+    assert "real units" in repr(loaded) and download.value is None

@@ -109,7 +109,9 @@ class _Files(Control):
 
 def slider(options: Iterable[float], value: float | str, unit: str = "") -> Control:
     """Over some numbers, beside a box for any between them. If all are whole, so must that be."""
-    steps = sorted(step for step in {*options, typed.size(value)} if isinstance(step, Real))
+    steps: list[Any] = sorted(
+        step for step in {*options, typed.size(value)} if isinstance(step, Real)
+    )
     kind = int if isinstance(sum(steps), Integral) else float
     control = _Text(value, "", unit, (kind(steps[0]), kind(steps[-1])))
     control.box.layout = {"width": "80px"}

@@ -50,8 +50,8 @@ def dots(label: str, x: ArrayLike, y: ArrayLike, names: Iterable[object] = ()) -
 
     def draw(axes: Any, colour: str) -> Any:
         for name, *place in zip(names, np.ravel(x), np.ravel(y), strict=False):
-            box = {"boxstyle": "square,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.7}
-            axes.annotate(name, place, (7, 5), textcoords="offset points", fontsize=9, bbox=box)
+            style = {"fontsize": 9, "color": colour, "textcoords": "offset points"}
+            axes.annotate(name, place, (7, 5), **style)
         size = 10 if np.size(x) == 1 else 5
         (handle,) = axes.plot(x, y, "o", color=colour, markersize=size, zorder=4)
         return handle if np.size(x) else None
