@@ -29,8 +29,10 @@ class Output:
         self.twin = widget or widgets.HTML()
         self.twin.add_class("jp-RenderedHTMLCommon" if widget is None else "deltalab-controls")
         text = {"text/plain": "Run this cell for its controls." if widget else ""}
-        first = self._publish(text) if widget else text
-        self.handle = display(first, raw=True, metadata={KEY: key}, display_id=True)
+        live = self._publish(text)
+        self.handle = display(
+            live if widget else text, raw=True, metadata={KEY: key}, display_id=True
+        )
 
     def show(self, content: Picture | Page | None) -> None:
         data = {"text/plain": repr(content) if content else ""}
