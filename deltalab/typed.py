@@ -40,7 +40,7 @@ def listed(things: Sequence[object]) -> str:
 
 def names(given: Any) -> Any:
     """A list, also from a text with commas."""
-    return str(given).split(",") if isinstance(given, str | int) and given != "" else given
+    return str(given).split(",") if isinstance(given, str | int | float) and given != "" else given
 
 
 def size(text: object) -> Any:

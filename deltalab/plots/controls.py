@@ -56,7 +56,7 @@ class _Text(Control):
         if text.lower() in ("", "none") and not (self.within and self.initial):
             return None
         if not self.within:
-            return text if "," in text else typed.size(text)
+            return text if "," in text else typed.number(text)
         least, most = self.within
         is_whole = isinstance(least + most, int)
         number = typed.size(text) if self.unit == "bytes" else typed.number(text)
