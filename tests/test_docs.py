@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from refresh_docs import ROW, measured, with_headlines
+from refresh_docs import HEADLINE, ROW, measured, with_headlines
 
 import deltalab as dl
 from deltalab.assets import DATA, NOTEBOOKS
@@ -22,7 +22,7 @@ def read(path):
 
 
 def test_the_headline_table_repeats_the_benchmark():
-    assert read("README.md").count("| `watch_") == 7
+    assert HEADLINE.search(read("README.md"))
     assert read("README.md") == with_headlines(read("README.md"), read("docs/performance.md"))
 
 

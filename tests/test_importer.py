@@ -169,6 +169,7 @@ def test_a_built_model_saves_and_loads(tmp_path):
         (b.conv(4, 3), {"seed": -1}, "seed must be a whole number"),
         (b.conv(4, 3, padding="full"), {}, "no padding 'full'"),
         (b.activation("x"), {}, "no activation 'x'"),
+        (b.activation(np.sin), {}, "no activation <ufunc 'sin'>"),
         (b.crop(0, None, 0), {}, "leaves none"),
         (b.softmax, {}, "'softmax' is no layer"),
         ("relu", {}, "'relu' is no layer"),

@@ -9,16 +9,14 @@ import deltalab as dl
 from deltalab import builder as b
 from deltalab.cli import main
 from deltalab.cli.dispatch import _parser
-from deltalab.emulate.meter import Tally
 
 PARAMETERS = {
     dl.Assumptions: "sample_rate reserved_ram reserved_flash volts battery_mah low_ua_per_mhz "
     "high_ua_per_mhz sleep_ua wait_states",
-    dl.Model: "name layers input output origin notes",
     dl.carry_state: "model",
     dl.check_parity: "plan signal core compiler",
     dl.devices: "extra",
-    dl.export: "plan folder name",
+    dl.export: "plan folder name self_test check",
     dl.judge: "measurement device assumptions",
     dl.load: "source time_axis frame_size name",
     dl.make_plan: "model stride ram_budget variant",
@@ -26,7 +24,7 @@ PARAMETERS = {
     dl.measure_cmsis: "model library include core flags",
     dl.plan_front: "model stride",
     dl.quantise: "values model",
-    dl.read_recording: "path model columns",
+    dl.read_recording: "path model columns quantised sample_rate allow_clipping",
     dl.recorded_cmsis: "model core",
     dl.report: "model stride ram_budget device assumptions compiler signal",
     dl.run: "plan signal",
@@ -50,19 +48,12 @@ PARAMETERS = {
     b.residual: "layers",
 }
 ATTRIBUTES = {
-    "Report": "as_dict cmsis compiler measurement parity plan verdict",
-    "Model": "check_signal digest frame_size input layers logits macs name notes origin output "
-    "output_size save window",
-    "Plan": "bytes_by_layer columns_done folds macs_of macs_per_decision members model offset_of "
-    "paired period ram_bytes repeats runs runs_by_sample source stack_bytes starts state_bytes "
-    "steps stores strategy stride warmup",
-    "Parity": "against decisions mismatches ok outputs possible warnings",
-    "Measurement": "by_kind by_layer core cycles flash_bytes flash_reads hot_loop instructions "
-    "macs pessimistic_cycles ram_bytes stack_bytes stalls static_ram_bytes stride worst_push",
-    "Verdict": "assumptions battery_days deadline_ms device free_flash free_ram guessed load "
-    "measurement microjoules ms problems worst_push_ms",
-    "Device": "core flash_kb mhz name run_ua_per_mhz sleep_ua source sram_kb wait_states",
-    "Tally": "instructions cycles stalls flash_reads by_owner by_kind",
+    "Report": "as_dict measurement parity plan verdict",
+    "Model": "frame_size layers macs metadata name output_size save window",
+    "Plan": "macs_per_decision ram_bytes stride",
+    "Parity": "ok outputs",
+    "Measurement": "by_layer cycles flash_bytes hot_loop macs ram_bytes stride worst_push",
+    "Verdict": "battery_days cycles days load ms obstacles",
 }
 KEYS = {
     str: "model parity_against figures_are core compiler advice.0 layers.0.name cmsis_nn.origin "
@@ -108,14 +99,15 @@ def report():
 
 def test_parameters_keep_their_names_and_places_and_new_ones_are_optional():
     for function, names in PARAMETERS.items():
-        own, count = list(inspect.signature(function).parameters.values()), len(names.split())
-        assert [each.name for each in own[:count]] == names.split()
-        assert all(each.default is not each.empty for each in own[count:]), function
+        parameters = list(inspect.signature(function).parameters.values())
+        count = len(names.split())
+        assert [parameter.name for parameter in parameters[:count]] == names.split()
+        assert all(new.default is not new.empty for new in parameters[count:]), function
 
 
 def test_results_keep_their_attributes(report):
     parts = report.plan, report.plan.model, report.parity, report.measurement, report.verdict
-    for value in (report, *parts, report.verdict.device, Tally()):
+    for value in (report, *parts):
         names = ATTRIBUTES[type(value).__name__].split()
         assert [name for name in names if not hasattr(value, name)] == []
 

@@ -49,7 +49,8 @@ class Assumptions:
         for name, (words, may_be_zero) in _WORDS.items():
             if (value := getattr(self, name)) is not None:
                 check_number(words, value, may_be_zero)
-        low, high = self.low_ua_per_mhz, self.high_ua_per_mhz
+        low = self.low_ua_per_mhz
+        high = self.high_ua_per_mhz
         if low and high and low > high:
             raise Refused(f"The low current, {low:g} µA/MHz, is above the high one, {high:g}.")
 

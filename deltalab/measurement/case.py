@@ -21,16 +21,16 @@ from deltalab.plan.carry import restarted
 from deltalab.plan.plan import Plan, Variant
 from deltalab.plan.search import budget_of, make_plan
 
-Found = TypeVar("Found")
+Value = TypeVar("Value")
 
 
-class _Once(Generic[Found]):
+class _Once(Generic[Value]):
     """Like cached_property, whose one lock in Python 3.11 would keep all other cases waiting."""
 
-    def __init__(self, find: Callable[[Any], Found]) -> None:
+    def __init__(self, find: Callable[[Any], Value]) -> None:
         self.find = find
 
-    def __get__(self, case: "Case", _: type) -> Found:
+    def __get__(self, case: "Case", _: type) -> Value:
         return vars(case).setdefault(self.find.__name__, self.find(case))
 
 

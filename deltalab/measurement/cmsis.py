@@ -51,7 +51,7 @@ def measure_cmsis(
     windows = windows_of(signal, model.window, max(1, model.window // 4))[:WINDOWS]
     expected, against = reference_of(model, windows)
     ends = {len(model.layers) - 1: expected.outputs, model.logits: expected.logits}
-    wanted = {at: rows for at, rows in ends.items() if at and rows is not None}
+    wanted = {layer: rows for layer, rows in ends.items() if layer and rows is not None}
     # The faster of the two layouts counts, since a converter may give either.
     tried = [_run(Calls(model, upright), windows, wanted, core, extra) for upright in (False, True)]
     exact, measurement = min(tried, key=lambda result: (not result[0], result[1].cycles))
@@ -61,21 +61,24 @@ def measure_cmsis(
 def _run(
     calls: Calls, windows: np.ndarray, wanted: dict[int, np.ndarray], core: str, extra: list[str]
 ) -> tuple[bool, Measurement]:
-    model, files = calls.model, calls.files()
-    machine = Machine(toolchain.cross_compile(files, core, "gcc", extra), core)
-    state, size = machine.symbols["model_instance"], machine.call("model_init")
-    arguments, limit = (state, machine.allocate(bytes(size)), size), runaway_limit(model)
+    model = calls.model
+    machine = Machine(toolchain.cross_compile(calls.files(), core, "gcc", extra), core)
+    state = machine.symbols["model_instance"]
+    size = machine.call("model_init")
+    arguments = state, machine.allocate(bytes(size)), size
+    limit = runaway_limit(model)
     exact = True
     for number, window in enumerate(windows):
         machine.write(state + calls.offsets[0], window.tobytes())
         exact &= machine.call("model_push", *arguments, limit=limit) == 0
-        for at, rows in wanted.items():
-            exact &= machine.read(state + calls.offsets[at], rows[0].size) == rows[number].tobytes()
+        for layer, rows in wanted.items():
+            written = machine.read(state + calls.offsets[layer], rows[0].size)
+            exact &= written == rows[number].tobytes()
     machine.write(state + calls.offsets[0], windows[0].tobytes())
     meter = Meter(machine, {layer.name: layer.name for layer in model.layers})
     meter.add(machine.trace("model_push", *arguments, limit=limit))
-    found = read_out(meter, model, model.window, model.macs, 1)
-    return exact, replace(found, static_ram_bytes=found.static_ram_bytes + size)
+    figures = read_out(meter, model, model.window, model.macs, 1)
+    return exact, replace(figures, static_ram_bytes=figures.static_ram_bytes + size)
 
 
 @functools.cache

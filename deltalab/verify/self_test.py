@@ -66,10 +66,9 @@ def with_self_test(files: dict[str, str], plan: Plan, name: str) -> dict[str, st
         "mhz": math.ceil(plan.part.mhz),
         "stride": plan.stride,
     }
-    source, declarations = filled("self_test.c", fields), filled("self_test.h", fields)
     head, *tail = files[f"{name}.h"].rpartition("#ifdef __cplusplus")
-    header = "".join([head, declarations, *tail])
-    return files | {f"{name}.h": header, f"{name}_self_test.c": source}
+    header = "".join([head, filled("self_test.h", fields), *tail])
+    return files | {f"{name}.h": header, f"{name}_self_test.c": filled("self_test.c", fields)}
 
 
 def _expected_rows(plan: Plan, ends: np.ndarray, seed: int) -> tuple[np.ndarray, str]:

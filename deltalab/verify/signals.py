@@ -20,8 +20,10 @@ def gap_of(plan: Plan) -> int:
 
 def varied_signal(model: Model, samples: int, seed: int = 0) -> np.ndarray:
     """Stretches of tones and noise at changing levels and offsets, some reaching the rails."""
-    random, frame = np.random.default_rng(seed), model.frame_size
-    length, stretches = max(2, model.window // 2), []
+    random = np.random.default_rng(seed)
+    frame = model.frame_size
+    length = max(2, model.window // 2)
+    stretches = []
     for number in range(-(-samples // length)):
         level = 200 if number % 5 == 3 else 90 * random.random() ** 2 + 4
         centre = random.choice([0, model.input.zero_point]) + random.normal(0, 25, frame)
