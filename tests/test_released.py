@@ -48,12 +48,14 @@ PARAMETERS = {
     b.residual: "layers",
 }
 ATTRIBUTES = {
-    "Report": "as_dict measurement parity plan verdict",
-    "Model": "frame_size layers macs metadata name output_size save window",
-    "Plan": "macs_per_decision ram_bytes stride",
-    "Parity": "ok outputs",
-    "Measurement": "by_layer cycles flash_bytes hot_loop macs ram_bytes stride worst_push",
-    "Verdict": "battery_days cycles days load ms obstacles",
+    "Report": "as_dict cmsis compiler measurement parity plan verdict",
+    "Model": "frame_size input layers macs metadata name notes output output_size save window",
+    "Plan": "bytes_by_layer macs_per_decision ram_bytes stack_bytes state_bytes stride",
+    "Parity": "against decisions mismatches ok outputs warnings",
+    "Measurement": "by_kind by_layer core cycles flash_bytes hot_loop instructions macs ram_bytes "
+    "stack_bytes stride worst_push",
+    "Verdict": "assumptions battery_days cycles days device free_flash free_ram load microjoules "
+    "ms obstacles problems worst_push_ms",
 }
 KEYS = {
     str: "model parity_against figures_are core compiler advice.0 layers.0.name cmsis_nn.origin "
