@@ -252,18 +252,20 @@ def test_rows_keep_their_ranges_through_a_fused_relu():
     assert dl.convert(flatfile.write(out.pruned(0, [end])), UNLIKE).comparison.error < 0.04
 
 
-@pytest.mark.parametrize(
-    ("nodes", "most"),
-    [
-        ([("Mul", [0, 0]), ("AveragePool", [1], {"kernel_shape": [9]}), ("Log", [2])], 0.08),
-        ([("Abs", [0]), ("ReduceMax", [1, [2]]), ("Div", [0, 2])], 0.03),
-    ],
-)
-def test_quiet_and_loud_windows_before_a_log_or_a_division(nodes, most):
-    sizes = np.repeat([[2], [90], [128], [100], [115], [75]], 100, axis=0)
-    recording = npy(np.random.default_rng(0).integers(-sizes, sizes, (600, 3)) / 128)
-    found = dl.convert(onnx_file(*nodes, shape=(1, 3, 21)), recording, accept_loss=True)
-    assert found.comparison.error < most
+SWELLING = np.repeat([[2], [90], [128], [100], [115], [75]], 100, axis=0)
+QUIET_AND_LOUD = npy(np.random.default_rng(0).integers(-SWELLING, SWELLING, (600, 3)) / 128)
+
+
+def test_quiet_and_loud_windows_before_a_log():
+    nodes = ("Mul", [0, 0]), ("AveragePool", [1], {"kernel_shape": [9]}), ("Log", [2])
+    assert dl.convert(onnx_file(*nodes, shape=(1, 3, 21)), QUIET_AND_LOUD).comparison.error < 0.08
+
+
+def test_an_output_gets_more_room_where_roundings_would_pin_it():
+    nodes = ("Abs", [0]), ("ReduceMax", [1, [2]]), ("Div", [0, 2])
+    model = dl.convert(onnx_file(*nodes, shape=(1, 3, 21)), QUIET_AND_LOUD).model
+    rows = dl.run(dl.make_plan(model), dl.read_recording(QUIET_AND_LOUD, model))
+    assert np.isin(rows, [-128, 127]).mean() < 0.05 and model.output.real(np.array(127)) > 1.2
 
 
 def test_sound_is_calibrated_on_only_in_frames_that_are_asked_for():

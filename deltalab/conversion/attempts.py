@@ -11,7 +11,8 @@ from deltalab.conversion import litert
 from deltalab.conversion.calibration import Windows, some_of
 from deltalab.conversion.channels import with_input_ranges
 from deltalab.conversion.normalisation import steadied
-from deltalab.conversion.quantiser import quantised
+from deltalab.conversion.quantiser import Quantiser
+from deltalab.conversion.spans import Spans
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
@@ -21,7 +22,7 @@ from deltalab.lower.importer import load
 from deltalab.lower.shell import Ranges, whole_of
 from deltalab.model.ends import Quantisation
 from deltalab.model.graph import Model
-from deltalab.model.pinned import check_pinned
+from deltalab.model.pinned import check_pinned, limited
 from deltalab.model.window import CHUNK_WORK, run_layers, windows_of
 from deltalab.recordings.quantising import quantise
 from deltalab.rewrite.comparison import compare_outputs, relative_errors
@@ -29,7 +30,10 @@ from deltalab.typed import shown
 
 SMALL_ERROR = 0.025  # of the outputs' spread: so little that nothing costly is tried
 WORTH_IT = 0.7  # of the error: steadying costs cycles, and ranges cost the int8 input
-MOST_PEAKS = 16  # values of an output whose highest window takes part in the choice
+# An output spans this much more at each end, which roundings do not reach. So its end bytes mean
+# that a value went beyond all that calibration met, and never a limit of the model's own.
+SPARE = 1 / 64
+WIDE_SPARE = 1 / 8  # where they do
 LARGEST_CELL = 2**15 * SUM_SCALE
 
 
@@ -38,12 +42,14 @@ def _ranged(windows: np.ndarray, ranges: Ranges | None) -> np.ndarray:
 
 
 class Attempt:
-    def __init__(self, floats: Graph, ranges: Ranges | None, windows: Windows) -> None:
+    def __init__(
+        self, floats: Graph, ranges: Ranges | None, windows: Windows, spare: float = SPARE
+    ) -> None:
         self.floats = floats
         self.ranges = ranges
         self.windows = windows
         # Its activations have the same numbers as those in float.
-        self.integers = quantised(floats, _ranged(windows.seen, ranges))
+        self.integers = Quantiser(Spans(floats, _ranged(windows.seen, ranges), spare)).run()
         out = Editor(self.integers)
         out.operators += self.integers.operators
         whole = whole_of(out.pruned(floats.inputs[0], floats.outputs), ranges)
@@ -128,25 +134,24 @@ def _error(old: np.ndarray, new: np.ndarray, tensor: flatfile.Tensor) -> Any:
 
 
 def best_attempt(graph: Graph, windows: Windows) -> Attempt:
-    seen = windows.seen
-    values = litert.values_of(graph, graph.outputs, seen)
-    outputs = [values[y].reshape(len(seen), -1) for y in graph.outputs]
-    peaks = np.hstack([output[:, :MOST_PEAKS].argmax(axis=0) for output in outputs])
-    chosen = np.union1d(some_of(np.arange(len(seen))), peaks)
+    some = some_of(windows.seen)
+    values = litert.values_of(graph, graph.outputs, some)
+    expected = [values[y] for y in graph.outputs]
+
+    unlimited = replace(graph.metadata, spare_levels=False)  # the outputs' limits come last
 
     def error_of(attempt: Attempt) -> float:
-        if attempt.refusal(attempt.model):
+        if attempt.refusal(replace(attempt.model, metadata=unlimited)):
             return np.inf
-        expected = [output[chosen] for output in outputs]
-        return compare_outputs(attempt.model, expected, attempt.run(seen[chosen])).error
+        return compare_outputs(attempt.model, expected, attempt.run(some)).error
 
     def other_forms() -> Iterator[tuple[Graph, Ranges | None]]:
-        if steady := steadied(graph, seen[chosen]):
+        if steady := steadied(graph, some):
             yield steady, None
-        if ranged := with_input_ranges(graph, seen):
+        if ranged := with_input_ranges(graph, windows.seen):
             yield ranged
             floats, ranges = ranged
-            if steady := steadied(floats, _ranged(seen[chosen], ranges)):
+            if steady := steadied(floats, _ranged(some, ranges)):
                 yield steady, ranges
 
     best = Attempt(graph, None, windows)
@@ -157,4 +162,6 @@ def best_attempt(graph: Graph, windows: Windows) -> Attempt:
         if (error := error_of(attempt)) < WORTH_IT * least:
             best = attempt
             least = error
+    if limited(best.model) and best.refusal(best.model):
+        return Attempt(best.floats, best.ranges, windows, WIDE_SPARE)
     return best

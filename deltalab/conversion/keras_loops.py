@@ -8,9 +8,10 @@ from deltalab.conversion import litert
 from deltalab.conversion.floatgraph import FloatGraph, Unsupported, dependents
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
-from deltalab.formats.editor import Editor, needed
+from deltalab.formats.editor import Editor
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 from deltalab.formats.loop import GATES, Cell, Matrix
+from deltalab.model.reachable import needed
 
 # Roundings can grow from step to step, but another cell differs nearly everywhere.
 MOST_VALUES = 0.9

@@ -4,7 +4,6 @@ The variances of loud and quiet windows span more than a byte. So the values are
 their largest, roughly. The exact normalisation that follows takes out that step's error too.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from deltalab.formats.flatfile import Graph
 
 QUIETEST = 1 / 64  # of the largest value: what stays below is a few levels, and raised no more
 LEAST_VARIANCE = 0.01  # of values whose largest is 1
-WIDE = 8  # the largest factor over the smallest, from which a byte no longer holds both
 SLIGHT = 0.01  # of a tensor's spread: less than a step, and so no difference
 MOST_VALUES = 0.75  # that must fit: in a silent window, the epsilon's estimate does not
 
@@ -39,18 +37,12 @@ def steadied(graph: Graph, windows: np.ndarray) -> Graph | None:
     operands = [x for product in products.values() for x in product[:2]]
     watched = [*operands, *products, *(op.outputs[0] for op in sums)]
     values = litert.values_of(graph, watched, windows)
-    inverses = {op.outputs[0] for op in graph.operators if op.kind == "DIV"}
     for op in graph.operators:
         y = op.outputs[0]
         product = next((x for x in (op.inputs if op in sums else [y]) if x in products), None)
         if product and (new := _normalised(out, products[product], values, y)):
             del products[product]
             op = out.standing_in(op, new)
-        elif y in products and products[y].factor in inverses:
-            x, factor, _ = products[y]
-            if 0 < WIDE * values[factor].min() < values[factor].max():  # a byte holds its root
-                root = out.apply("SQRT", [factor])
-                op = replace(op, inputs=(out.combine("MUL", x, root), root))
         out.operators.append(op)
     return out.edited() if len(out.operators) > len(graph.operators) else None
 

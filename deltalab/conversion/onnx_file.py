@@ -18,10 +18,10 @@ from deltalab.conversion.floatgraph import NO_SIGNAL, FloatGraph, Unsupported, V
 from deltalab.conversion.onnx_recurrent import RECURRENT
 from deltalab.conversion.onnx_unrolled import roll_up
 from deltalab.errors import Refused
-from deltalab.formats.editor import needed
 from deltalab.formats.flatfile import Graph, Tensor
 from deltalab.lower.screening import check_ends
 from deltalab.lower.shell import ARG_MAX_NOTE
+from deltalab.model.reachable import needed
 
 onnxruntime.disable_telemetry_events()  # for Windows, and where the user imported it first
 
@@ -29,7 +29,8 @@ NODES = onnx_nodes.NODES | RECURRENT
 OPSET = 13  # older files are brought to it
 CHECKED = 64  # windows on which the translation is held against the original
 # What float32's roundings explain: a share of each value, and one of the values' mean size.
-OF_VALUE, OF_MEAN = 1e-3, 5e-3
+OF_VALUE = 1e-3
+OF_MEAN = 5e-3
 OF_MEAN_IN_BYTES = 0.1  # likewise, on average, for a file that rounds to int8 on its way
 _SHAPING = ("Identity", "Cast", "Transpose", *onnx_nodes.RESHAPING)
 _STANDARD = ("", "ai.onnx")

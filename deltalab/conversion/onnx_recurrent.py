@@ -39,7 +39,8 @@ def _recurrent(node: Node) -> list[Value]:
         raise Unsupported("it runs over a batch of sequences, or over part of one")
     x = graph.reshape(graph.stored(node.x, range(3)), (steps, channels))
     ways = {b"forward": [1], b"reverse": [-1]}.get(node.get("direction", b"forward"), [1, -1])
-    every, final = [], []
+    every = []
+    final = []
     for direction, way in enumerate(ways):
         y = graph.recurrence(_cell(node, direction), graph.take(x, 0, range(steps)[::way]))
         every.append(graph.take(y, 0, range(steps)[::way]))

@@ -64,7 +64,8 @@ def roll_up(graph: Any) -> None:
 def _write_rnn(graph: Any, steps: Any, backward: bool, operands: list[Any]) -> None:
     """Each step now takes its row of the node's output. What computed it is no longer needed."""
     names = [node.output[0] for node in steps]
-    rolled, rows = f"{names[0]}_rolled", f"{names[0]}_rows"
+    rolled = f"{names[0]}_rolled"
+    rows = f"{names[0]}_rows"
 
     def named(values: Any) -> str:
         if isinstance(values, str):

@@ -8,7 +8,7 @@ from deltalab.conversion.floatgraph import DENSE
 from deltalab.conversion.functions import Function
 from deltalab.conversion.spans import SELECTING, Spans, spanning
 from deltalab.errors import Refused
-from deltalab.formats.editor import FUSED, Editor, Quantised
+from deltalab.formats.editor import Editor, Quantised
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.formats.loop import Cell, Matrix, cell_of, loop, scales_of
 from deltalab.lower.screening import FLOAT_ONLY
@@ -23,13 +23,7 @@ OF_LARGEST = 2**-20  # of a row of weights beside the others, and of a layer's l
 OF_OPERAND = 2**-6
 OF_PRODUCT = 2**-4
 FLAT_SIGMOID = 8  # beyond it, no byte changes
-WHOLE = 1e-3  # of a step: weights that lie so near to steps were quantised before
-NOTHING = 1 / 64  # of a step, such as an epsilon
-NEAR_SCALES = 0.5, 1.15  # between these ratios, rounding again costs more than the other scale
-
-
-def quantised(graph: Graph, windows: np.ndarray) -> Graph:
-    return _Quantiser(graph, Spans(graph, windows)).run()
+UNCHANGED = 0.51  # of a step: a function that moves no byte further needs no table
 
 
 def _whole(values: np.ndarray, kind: str) -> np.ndarray:
@@ -45,18 +39,17 @@ def _in_bytes(matrix: Matrix, input_scale: float, one_scale: bool = False) -> Ma
     bias = np.resize(matrix.bias, len(rows)).astype(float) / input_scale
     scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.abs(bias) * OF_BIAS)
     scales = np.maximum(scales, scales.max() * OF_LARGEST or 1).astype("f4")
-    steps = rows / scales.max()
-    if one_scale or np.abs(steps - steps.round()).max() < WHOLE:
+    if one_scale:
         scales[:] = scales.max()
     data = _whole(rows / scales[:, None], "int8").reshape(matrix.weights.shape)
     return Matrix(data, _whole(bias / scales, "int32"), scales)
 
 
-class _Quantiser(Editor):
+class Quantiser(Editor):
     """Writes each operator for the scales that it meets."""
 
-    def __init__(self, graph: Graph, spans: Spans) -> None:
-        super().__init__(graph)
+    def __init__(self, spans: Spans) -> None:
+        super().__init__(spans.graph)
         self.spans = spans
 
     def run(self) -> Graph:
@@ -106,10 +99,6 @@ class _Quantiser(Editor):
         table = self.tensor([256], form, data=_bytes(values, form))
         return self.apply("LOOKUP", [x, table], None, form)
 
-    def _same_as(self, op: Operator, x: int) -> Operator:
-        self._set(op.outputs[0], self.quantised(x))
-        return self.standing_in(op, x)
-
     def _function(self, op: Operator, function: Function) -> Operator:
         x = function.source
         (y,) = op.outputs
@@ -127,9 +116,9 @@ class _Quantiser(Editor):
             reals[reals == 0] = np.median(small)  # what rounds to 0 is seldom 0, as a log shows
         values = function(reals)
         form = self._span(y)
-        is_fine = form[0] > NEAR_SCALES[0] * scale
-        if is_fine and np.abs(values - reals).max() < (0.5 + NOTHING) * scale:
-            return self._same_as(op, x)
+        if scale < 2 * form[0] and np.abs(values - reals).max() < UNCHANGED * scale:
+            self._set(y, self.quantised(x))
+            return self.standing_in(op, x)
         table = self.tensor([256], form, data=_bytes(values, form))
         return Operator("LOOKUP", (x, table), (y,), name=op.name)
 
@@ -200,13 +189,9 @@ class _Quantiser(Editor):
     def _arithmetic(self, op: Operator) -> Operator:
         x, *others = op.inputs
         (y,) = op.outputs
-        low, high = self.spans[y]
-        is_inner = y not in self.spans.spared
         if op.kind == "ADD" and (mask := self.tensors[others[0]].data) is not None:
-            is_plain = is_inner and self.shape(x) == self.shape(y) and not op.options.get(FUSED)
-            if is_plain and np.abs(mask).max() < NOTHING * self._scale(x):
-                return self._same_as(op, x)
-            others = [self.constant(np.maximum(mask, low - self.spans.seen[x].high))]  # for -inf
+            least = self.spans[y][0] - self.spans.seen[x].high  # does what -inf does
+            others = [self.constant(np.maximum(mask, least))]
         inputs = tuple(map(self._operand, [x, *others]))
         scales = [self._scale(x) for x in inputs if self.tensors[x].type == "int8"]
         finest = OF_OPERAND * max(scales)
@@ -214,11 +199,5 @@ class _Quantiser(Editor):
             finest = OF_PRODUCT * scales[0] * scales[1]
         elif op.kind == "SQUARED_DIFFERENCE":
             finest = OF_PRODUCT * max(scales) ** 2
-        elif op.kind == "MEAN" and high - low < NOTHING * scales[0]:  # 0 in float, but not in int8
-            low, high = np.array([-16, 16]) * scales[0]
-        scale, zero = _FIXED.get(op.kind) or spanning(low, high, finest)
-        centres = is_inner and op.kind == "SUB" and self.shape(others[0]) != self.shape(y)
-        if centres and NEAR_SCALES[0] < scale / scales[0] < NEAR_SCALES[1]:
-            scale = scales[0]  # taking a mean off then rounds nothing again
-        self._set(y, (scale, zero))
+        self._set(y, _FIXED.get(op.kind) or spanning(*self.spans[y], finest))
         return replace(op, inputs=inputs)

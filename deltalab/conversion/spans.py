@@ -8,16 +8,14 @@ import numpy as np
 from deltalab.conversion import litert
 from deltalab.conversion.functions import Function, functions_in
 from deltalab.errors import Refused
-from deltalab.formats.editor import Quantised, needed
+from deltalab.formats.editor import Quantised
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.lower.moves import MOVES
 from deltalab.lower.outputs import last_step
+from deltalab.model.reachable import needed
 
 Span = tuple[float, float]
 SELECTING = (*MOVES, "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINIMUM")
-# An output spans this much more at each end, which roundings do not reach. So its end bytes mean
-# that a value went beyond all that calibration met, and never a limit of the model's own.
-SPARE = 1 / 64
 # A score this far below the top one has no probability that a byte could hold, among a few.
 _DEPTHS = {"SOFTMAX": 7, "LOG_SOFTMAX": 16}
 FEW_SCORES = 8
@@ -34,7 +32,8 @@ def spanning(low: float, high: float, finest: float = 0) -> Quantised:
 
 
 class Spans(dict[int, Span]):
-    def __init__(self, graph: Graph, windows: np.ndarray) -> None:
+    def __init__(self, graph: Graph, windows: np.ndarray, spare: float) -> None:
+        """An output that is no probability spans the share `spare` more at each end."""
         self.graph = graph
         self.functions = functions_in(graph)
         self.steps = needed(graph.operators, graph.outputs, self.signals)
@@ -50,7 +49,7 @@ class Spans(dict[int, Span]):
                 self.probabilities.append(last)
             elif y not in self.spared:
                 self.spared.add(y)
-                self._demand(y, *self[y] + np.array([-SPARE, SPARE]) * np.ptp(self[y]))
+                self._demand(y, *self[y] + np.array([-spare, spare]) * np.ptp(self[y]))
         for op in reversed(self.steps):
             self._pass_back(op)
         low, high = self[start := graph.inputs[0]]

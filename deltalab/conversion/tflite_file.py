@@ -18,7 +18,7 @@ from deltalab.conversion.floatgraph import (
 from deltalab.conversion.keras_loops import with_own_loops, without_lists
 from deltalab.errors import Refused
 from deltalab.formats import flatfile
-from deltalab.formats.editor import FUSED, Editor, needed
+from deltalab.formats.editor import FUSED, Editor
 from deltalab.formats.flatfile import Graph, Operator, Tensor
 from deltalab.formats.unpacking import unpack
 from deltalab.lower.screening import (
@@ -29,6 +29,7 @@ from deltalab.lower.screening import (
     screen_operators,
 )
 from deltalab.lower.shell import ARG_MAX_NOTE, core_of
+from deltalab.model.reachable import needed
 from deltalab.rewrite.static import with_fixed_shapes
 
 

@@ -1,39 +1,24 @@
 """A graph under construction. Tensors are known by their numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tflite
 
 from deltalab.formats.flatfile import Graph, Operator, Tensor
+from deltalab.model.reachable import needed
 
 RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE")
 REDUCERS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 FUSED = "FusedActivationFunction"
 Quantised = tuple[float, int]  # a scale and a zero point
-Step = TypeVar("Step")
 # An operator's table of options goes by its name, except for these.
 _TABLES = {table.removesuffix("Options").upper(): table for table in vars(tflite.BuiltinOptions)}
 _TABLES |= dict.fromkeys(["MAXPOOL2D", "AVERAGEPOOL2D"], "Pool2DOptions")
 _TABLES |= dict.fromkeys([kind.replace("_", "") for kind in REDUCERS], "ReducerOptions")
 del _TABLES["RESHAPE"], _TABLES["PAD"]  # their settings are inputs
-
-
-def needed(
-    steps: Sequence[Step],
-    ends: Iterable[Any],
-    reads: Callable[[Any], Iterable[Any]] = lambda op: op.inputs,
-    gives: Callable[[Any], Iterable[Any]] = lambda op: op.outputs,
-) -> list[Step]:
-    """The steps that lead to the tensors `ends`, in their order."""
-    wanted, found = set(ends), []
-    for step in reversed(steps):
-        if wanted.intersection(gives(step)):
-            wanted.update(reads(step))
-            found.append(step)
-    return found[::-1]
 
 
 class Editor:
@@ -51,9 +36,13 @@ class Editor:
     def data(self, tensor: int) -> np.ndarray:
         return np.asarray(self.tensors[tensor].data)
 
-    def bias_of(self, op: Operator, at: int = 2) -> np.ndarray:
+    def bias_of(self, op: Operator, place: int = 2) -> np.ndarray:
         """An operator's input that is 0 where it is left out."""
-        return self.data(op.inputs[at]) if min(op.inputs[at:][:1], default=-1) >= 0 else np.zeros(1)
+        return (
+            self.data(op.inputs[place])
+            if min(op.inputs[place:][:1], default=-1) >= 0
+            else np.zeros(1)
+        )
 
     def quantised(self, tensor: int) -> Quantised:
         return float(self.tensors[tensor].scale), self.tensors[tensor].zero_point
@@ -109,7 +98,7 @@ class Editor:
 
     def copy(self, op: Operator, inputs: Sequence[int], *shapes: Sequence[int]) -> list[int]:
         """`op` on other inputs, with outputs of those shapes."""
-        outputs = [self.like(at, shape) for at, shape in zip(op.outputs, shapes, strict=True)]
+        outputs = [self.like(y, shape) for y, shape in zip(op.outputs, shapes, strict=True)]
         self.operators.append(replace(op, inputs=tuple(inputs), outputs=tuple(outputs)))
         return outputs
 
@@ -117,10 +106,10 @@ class Editor:
         shape = np.broadcast_shapes(self.shape(a), self.shape(b))
         return self.apply(kind, [a, b], shape, quantised)
 
-    def reduce(self, kind: str, x: int, axes: Sequence[int], own: Quantised | None = None) -> int:
+    def reduce(self, kind: str, x: int, axes: Sequence[int], form: Quantised | None = None) -> int:
         """Keeps the axes, with a length of 1."""
         shape = [1 if axis in axes else size for axis, size in enumerate(self.shape(x))]
-        return self.apply(kind, [x, self.integers(axes)], shape, own, KeepDims=True)
+        return self.apply(kind, [x, self.integers(axes)], shape, form, KeepDims=True)
 
     def alias(self, x: int, y: int) -> int:
         """Let `y`, which is there already, hold the values of `x`."""
@@ -145,7 +134,7 @@ class Editor:
         kept = [ranges.get(axis, range(size)) for axis, size in enumerate(self.shape(x))]
         if kept == list(map(range, self.shape(x))):
             return x
-        bounds = zip(*((each.start, each[-1] + 1, each.step) for each in kept), strict=True)
+        bounds = zip(*((run.start, run[-1] + 1, run.step) for run in kept), strict=True)
         inputs = [x, *map(self.integers, bounds)]
         return self.give("STRIDED_SLICE", inputs, self.like(x, list(map(len, kept))))
 
@@ -163,11 +152,11 @@ class Editor:
     def pruned(self, start: int, ends: Sequence[int]) -> Graph:
         """Without the operators and the tensors that `ends` do not need."""
         steps = needed(self.operators, ends)
-        kept = sorted({start, *ends, *(at for op in steps for at in op.inputs + op.outputs)} - {-1})
+        kept = sorted({start, *ends, *(x for op in steps for x in op.inputs + op.outputs)} - {-1})
         place = {-1: -1} | {old: new for new, old in enumerate(kept)}
 
         def placed(tensors: Sequence[int]) -> tuple[int, ...]:
-            return tuple(place[at] for at in tensors)
+            return tuple(place[x] for x in tensors)
 
         steps = [replace(op, inputs=placed(op.inputs), outputs=placed(op.outputs)) for op in steps]
-        return Graph([self.tensors[at] for at in kept], steps, placed([start]), placed(ends))
+        return Graph([self.tensors[x] for x in kept], steps, placed([start]), placed(ends))

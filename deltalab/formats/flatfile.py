@@ -19,7 +19,8 @@ from deltalab.model.ends import Metadata
 # What reading a damaged file can raise.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
 MAX_RANK = 8
-SAME, VALID = tflite.Padding.SAME, tflite.Padding.VALID
+SAME = tflite.Padding.SAME
+VALID = tflite.Padding.VALID
 _METADATA = "deltalab"  # the name of its entry
 _BODIES = ("CondSubgraphIndex", "BodySubgraphIndex")
 _FIRST_VERSIONS = {"BROADCAST_TO": 2}  # LiteRT has no earlier one
@@ -95,7 +96,7 @@ def read(content: bytes) -> Graph:
                 "does not read: give the .tflite file from before the compression step."
             )
         graph = _graph(model, 0, content)
-        body = functools.cache(lambda at: _graph(model, at, content))
+        body = functools.cache(lambda index: _graph(model, index, content))
         operators = [
             replace(op, options={}, bodies=tuple(body(op.options[key]) for key in _BODIES))
             if op.kind == "WHILE"
@@ -117,18 +118,21 @@ def _graph(model: Any, number: int, content: bytes) -> Graph:
     graph = model.Subgraphs(number)
     if (count := graph.OperatorsLength()) < len(content):
         limits.check_operators(count)
-    operators = [_operator(model, graph.Operators(at)) for at in range(count)]
-    inputs, outputs = _numbers(graph, "Inputs"), _numbers(graph, "Outputs")
-    used = {*inputs, *outputs, *(at for op in operators for at in op.inputs + op.outputs)}
+    operators = [_operator(model, graph.Operators(index)) for index in range(count)]
+    inputs = _numbers(graph, "Inputs")
+    outputs = _numbers(graph, "Outputs")
+    used = {*inputs, *outputs, *(index for op in operators for index in op.inputs + op.outputs)}
     if max(used) >= min(graph.TensorsLength(), len(content) // 4) or min(used) < -1:
         raise IndexError
     unused = Tensor((), "none")  # also the last entry, so that index -1 finds it
     tensors = [
-        _tensor(model, graph.Tensors(at), content) if at in used else unused
-        for at in range(max(used) + 2)
+        _tensor(model, graph.Tensors(index), content) if index in used else unused
+        for index in range(max(used) + 2)
     ]
-    buffers = (model.Buffers(graph.Tensors(at).Buffer()) for at in used - {-1})
-    return Graph(tensors, operators, inputs, outputs, any(each.Offset() > 1 for each in buffers))
+    buffers = (model.Buffers(graph.Tensors(index).Buffer()) for index in used - {-1})
+    return Graph(
+        tensors, operators, inputs, outputs, any(buffer.Offset() > 1 for buffer in buffers)
+    )
 
 
 def _entry(model: Any, content: bytes, name: str) -> bytes | None:
@@ -154,11 +158,13 @@ def _numbers(table: Any, name: str, most: int = limits.OPERATORS) -> tuple[int, 
 
 def _tensor(model: Any, tensor: Any, content: bytes) -> Tensor:
     shape = limits.check_shape(_numbers(tensor, "Shape", MAX_RANK))
-    kind, quantisation = _TYPES[tensor.Type()].lower(), tensor.Quantization()
+    kind = _TYPES[tensor.Type()].lower()
+    quantisation = tensor.Quantization()
     if tensor.Buffer() >= model.BuffersLength():
         raise IndexError
     buffer = model.Buffers(tensor.Buffer())
-    raw, data = _vector(buffer, "Data", np.uint8), None
+    raw = _vector(buffer, "Data", np.uint8)
+    data = None
     if buffer.Offset() > 1:
         raw = np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
     empty_list = kind == "int32" and shape == (0,)  # such as the shape of a scalar
@@ -195,7 +201,8 @@ def _operator(model: Any, operator: Any) -> Operator:
     if kind == "CUSTOM":
         kind = f"CUSTOM {(code.CustomCode() or b'')[:60].decode(errors='replace')!r}"
     options: dict[str, Any] = {}
-    table, name = operator.BuiltinOptions(), None
+    table = operator.BuiltinOptions()
+    name = None
     if table is not None:
         name = _OPTIONS[operator.BuiltinOptionsType()]
         reader = getattr(tflite, name)()
@@ -241,8 +248,9 @@ def write(graph: Graph) -> bytes:
         out.Prep(16, data.nbytes)
         return table("Buffer", Data=np.frombuffer(data.tobytes(), np.uint8))
 
-    def tensor(at: int) -> int:
-        t, in_body = tensors[at], at >= len(graph.tensors)
+    def tensor(index: int) -> int:
+        t = tensors[index]
+        in_body = index >= len(graph.tensors)
         quantisation = table(
             "QuantizationParameters",
             Scale=t.scales.astype(np.float32),
@@ -253,8 +261,8 @@ def write(graph: Graph) -> bytes:
             "Tensor",
             Shape=numbers(t.shape),
             Type=getattr(tflite.TensorType, t.type.upper(), tflite.TensorType.INT8),
-            Buffer=at + 1,
-            Name=out.CreateString(f"tensor_{at}"),
+            Buffer=index + 1,
+            Name=out.CreateString(f"tensor_{index}"),
             Quantization=quantisation,
             IsVariable=t.variable,
             **({"ShapeSignature": numbers(t.signature)} if in_body and t.signature else {}),
@@ -287,7 +295,7 @@ def write(graph: Graph) -> bytes:
         )
 
     graphs = [graph, *(body for op in graph.operators for body in op.bodies)]
-    kinds = list(dict.fromkeys(op.kind for each in graphs for op in each.operators))
+    kinds = list(dict.fromkeys(op.kind for part in graphs for op in part.operators))
     tensors: list[Tensor] = []
     subgraphs = list(map(subgraph, graphs))
     described = {"Description": out.CreateString(graph.description)} if graph.description else {}

@@ -4,10 +4,9 @@ tflite-micro has no GRU, but it runs the parts of one in int16. The matrices are
 because its CMSIS-NN build takes an int32 bias beside int16 only there. The hidden state is int8.
 """
 
-import functools
+import contextlib
 import math
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,7 +18,8 @@ from deltalab.formats.flatfile import VALID, Graph, Operator, Tensor
 
 # Each kind of step, and its gates: input, forget, cell, output; or update, reset, candidate.
 GATES = {"lstm": 4, "gru": 3, "gru_reset_first": 3, "tanh": 1, "relu": 1}
-SUM_SCALE, FRACTION_SCALE = 2.0**-10, 2.0**-15
+SUM_SCALE = 2.0**-10
+FRACTION_SCALE = 2.0**-15
 
 
 class Matrix(NamedTuple):
@@ -69,7 +69,8 @@ class _Body(Editor):
         return x if self.in_float else self.give("QUANTIZE", [x], self.add(like))
 
     def product(self, matrix: Matrix, x: int, scale: float) -> int:
-        source, rows = self.tensors[x], len(matrix.weights)
+        source = self.tensors[x]
+        rows = len(matrix.weights)
         x = x if self.in_float else self.wide("QUANTIZE", float(source.scale), x)
         data = matrix.weights.reshape(rows, 1, 1, source.shape[-1])
         zeros = np.zeros(0 if self.in_float else rows, np.int64)
@@ -81,37 +82,41 @@ class _Body(Editor):
         return self.give("CONV_2D", inputs, sums, Padding=VALID, StrideH=1, StrideW=1)
 
     def part(self, x: int, axis: int, start: int, size: int) -> int:
-        begin, shape = [0, 0, 0, 0], list(self.shape(x))
-        begin[axis], shape[axis] = start, size
+        begin = [0, 0, 0, 0]
+        shape = list(self.shape(x))
+        begin[axis] = start
+        shape[axis] = size
         inputs = [x, self.integers(begin), self.integers(shape)]
         return self.give("SLICE", inputs, self.like(x, shape))
 
     def step(self, cell: Cell, projection: int, hidden: int, memory: int) -> tuple[int, int]:
         state = self.tensors[hidden]
-        units, hidden_scale = state.shape[-1], 1.0 if self.in_float else float(state.scale)
-        sums, fraction = scales_of(cell.kind, hidden_scale)[0], FRACTION_SCALE
+        units = state.shape[-1]
+        hidden_scale = 1.0 if self.in_float else float(state.scale)
+        sums = scales_of(cell.kind, hidden_scale)[0]
+        fraction = FRACTION_SCALE
         feedback = self.product(cell.recurrent, hidden, sums)
         relu = int(cell.kind == "relu")
         both = self.wide("ADD", sums, projection, feedback, FusedActivationFunction=relu)
 
-        def own(x: int, gate: int) -> int:
+        def of_gate(x: int, gate: int) -> int:
             return self.part(x, 3, gate * units, units)
 
         if GATES[cell.kind] == 1:
             return self.requantised(both if relu else self.gate("TANH", both), state), memory
-        first, second = (self.gate("LOGISTIC", own(both, gate)) for gate in (0, 1))
+        first, second = (self.gate("LOGISTIC", of_gate(both, gate)) for gate in (0, 1))
         if cell.kind == "lstm":
-            admitted = self.wide("MUL", sums, first, self.gate("TANH", own(both, 2)))
+            admitted = self.wide("MUL", sums, first, self.gate("TANH", of_gate(both, 2)))
             memory = self.wide("ADD", sums, self.wide("MUL", sums, second, memory), admitted)
-            emit = self.gate("LOGISTIC", own(both, 3))
+            emit = self.gate("LOGISTIC", of_gate(both, 3))
             output = self.wide("MUL", hidden_scale, self.gate("TANH", memory), emit)
             return self.requantised(output, state), memory
         if cell.kind == "gru":
-            recalled = self.wide("MUL", sums, second, own(feedback, 2))
+            recalled = self.wide("MUL", sums, second, of_gate(feedback, 2))
         else:
             reset = self.requantised(self.wide("MUL", fraction, second, memory), state)
-            recalled = own(self.product(cell.recurrent, reset, sums), 2)
-        candidate = self.gate("TANH", self.wide("ADD", sums, own(projection, 2), recalled))
+            recalled = of_gate(self.product(cell.recurrent, reset, sums), 2)
+        candidate = self.gate("TANH", self.wide("ADD", sums, of_gate(projection, 2), recalled))
         new = self.wide("SUB", fraction, candidate, self.wide("MUL", fraction, first, candidate))
         memory = self.wide("ADD", fraction, self.wide("MUL", fraction, first, memory), new)
         return self.requantised(memory, state), memory
@@ -121,7 +126,8 @@ def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
     """The operator from `x` to `y`, which are [steps, 1, 1, channels]. It adds to `tensors`."""
     sequence = tensors[y]
     state = replace(sequence, shape=(1, *sequence.shape[1:]))
-    steps, in_float = sequence.shape[0], sequence.type == "float32"
+    steps = sequence.shape[0]
+    in_float = sequence.type == "float32"
     sums, memory_scale = scales_of(cell.kind, 1.0 if in_float else float(state.scale))
     starts = [
         replace(sequence, data=np.zeros(sequence.shape, sequence.type)),
@@ -130,7 +136,8 @@ def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
         replace(state, data=cell.hidden.reshape(state.shape)),
         replace(_wide(state, memory_scale), data=cell.memory.reshape(state.shape)),
     ]
-    condition, body = _Body(starts), _Body(starts)
+    condition = _Body(starts)
+    body = _Body(starts)
     outputs, inputs, count, hidden, memory = body.original.inputs
     limit = condition.integers([steps])
     more = condition.give("LESS", [count, limit], condition.add(Tensor((1,), "bool")))
@@ -146,53 +153,37 @@ def loop(tensors: list[Tensor], cell: Cell, x: int, y: int) -> Operator:
         memory = body.part(hidden, 0, 0, 1)
     results = outputs, inputs, count, hidden, memory
     bodies = condition.edited(outputs=(more,)), body.edited(outputs=results)
-    at = len(tensors)
-    tensors += [starts[0], *starts[2:], *(replace(each, data=None) for each in starts[1:])]
-    ends = (at, x, at + 1, at + 2, at + 3), (y, *range(at + 4, at + 8))
+    first = len(tensors)
+    tensors += [starts[0], *starts[2:], *(replace(start, data=None) for start in starts[1:])]
+    ends = (first, x, first + 1, first + 2, first + 3), (y, *range(first + 4, first + 8))
     return Operator("WHILE", *ends, {}, "WhileOptions", bodies)
 
 
-@functools.lru_cache(maxsize=64)
-def _in_full(table: str | None, *options: tuple[str, Any]) -> dict[str, Any]:
-    """Options as reading gives them, with every default."""
-    op = Operator("ADD", (0,), (0,), dict(options), table)
-    content = flatfile.write(Graph([Tensor((), "int8")], [op], (0,), (0,)))
-    return flatfile.read(content).operators[0].options
-
-
-def _spelled(tensors: Sequence[Tensor], op: Operator) -> Iterator[Any]:
-    """All that a file holds of an operator, but for the numbers of its tensors."""
-
-    def tensor(t: Tensor) -> tuple[Any, ...]:
-        data = None if t.data is None else t.data.tobytes()
-        return t.shape, t.signature, t.type, t.quantisation, t.channel_axis, t.variable, data
-
-    yield op.kind, op.options_table
-    yield _in_full(op.options_table, *op.options.items())
-    yield [tensor(tensors[at]) for at in op.inputs + op.outputs]
-    for body in op.bodies:
-        yield body.inputs, body.outputs, [tensor(body.tensors[at]) for at in body.inputs]
-        yield [(step.inputs, step.outputs) for step in body.operators]
-        for step in body.operators:
-            yield from _spelled(body.tensors, step)
+def _spelled(tensors: Sequence[Tensor], op: Operator) -> bytes:
+    """All that a file holds of an operator, with every default, but for its tensors' numbers."""
+    alone = replace(op, inputs=tuple(range(5)), outputs=tuple(range(5, 10)))
+    graph = Graph([tensors[x] for x in op.inputs + op.outputs], [alone], (), ())
+    return flatfile.write(flatfile.read(flatfile.write(graph)))
 
 
 def cell_of(graph: Graph, op: Operator) -> Cell | None:
     """The cell for which `loop` writes this very operator, if there is one."""
     if len(op.inputs) != 5 or len(op.outputs) != 5 or len(op.bodies) != 2:
         return None
-    body, matrices = op.bodies[1], []
-    for conv in (each for each in body.operators if each.kind == "CONV_2D"):
-        weights, bias = (body.tensors[at] for at in conv.inputs[1:])
+    body = op.bodies[1]
+    matrices = []
+    for conv in (step for step in body.operators if step.kind == "CONV_2D"):
+        weights, bias = (body.tensors[x] for x in conv.inputs[1:])
         rows = np.asarray(weights.data).reshape(weights.shape[0], -1)
         matrices.append(Matrix(rows, np.asarray(bias.data), weights.scales))
     tensors = list(graph.tensors)
-    hidden, memory = (np.ravel(np.asarray(tensors[at].data)) for at in op.inputs[3:])
+    hidden, memory = (np.ravel(np.asarray(tensors[x].data)) for x in op.inputs[3:])
     in_float = tensors[op.outputs[0]].type == "float32"
     for kind, gates in GATES.items():
-        if matrices and {len(each.weights) for each in matrices} == {gates * len(hidden)}:
+        if matrices and {len(matrix.weights) for matrix in matrices} == {gates * len(hidden)}:
             cell = Cell(kind, matrices[-1], hidden, memory, None if in_float else matrices[0])
-            own = loop(tensors, cell, op.inputs[1], op.outputs[0])
-            if all(map(operator.eq, _spelled(tensors, own), _spelled(tensors, op))):
-                return cell
+            written = loop(tensors, cell, op.inputs[1], op.outputs[0])
+            with contextlib.suppress(*flatfile.DAMAGE):  # such as an operator that has no number
+                if _spelled(tensors, written) == _spelled(tensors, op):
+                    return cell
     return None

@@ -15,7 +15,7 @@ from deltalab.errors import Command, Refused, Setting
 from deltalab.typed import listed
 
 Source = str | os.PathLike[str] | bytes
-Found = tuple[str, bytes]  # a member's or an array's name, and the .tflite file in it
+Named = tuple[str, bytes]  # a member's or an array's name, and the .tflite file in it
 
 Advice = tuple[str | Setting, ...]  # the parts of a refusal, to its full stop
 
@@ -109,18 +109,18 @@ def _listed(names: list[str]) -> str:
     return listed([repr(name[-80:]) for name in names])
 
 
-def _models_in(content: bytes) -> Iterator[Found]:
+def _models_in(content: bytes) -> Iterator[Named]:
     if is_tflite(content):
         yield "", content
     elif content.startswith(b"PK"):
         for name, member in _members(content):
-            found = [("", member)] if is_tflite(member) else _arrays(member)
-            yield from ((f"{array} in {name}" if array else name, model) for array, model in found)
+            models = [("", member)] if is_tflite(member) else _arrays(member)
+            yield from ((f"{array} in {name}" if array else name, model) for array, model in models)
     else:
         yield from _arrays(content)
 
 
-def _members(content: bytes) -> Iterator[Found]:
+def _members(content: bytes) -> Iterator[Named]:
     """A zip archive's models and C sources in whole, and the first bytes of its other files."""
     room = limits.PACKED_BYTES
     try:
@@ -143,7 +143,7 @@ def _members(content: bytes) -> Iterator[Found]:
         )
 
 
-def _arrays(source: bytes) -> Iterator[Found]:
+def _arrays(source: bytes) -> Iterator[Named]:
     """The arrays of a C source that hold a model, as numbers or as string literals."""
     if source.startswith(codecs.BOM_UTF16_LE):  # as PowerShell saves what xxd prints
         source = source.decode("utf-16", "replace").encode()
@@ -152,7 +152,7 @@ def _arrays(source: bytes) -> Iterator[Found]:
     source = source.removeprefix(codecs.BOM_UTF8)
     comment = rb"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|\\\r?\n"
     code = re.sub(
-        rb"(%b)|%b|%b" % (_STRING, comment, _CAST), lambda found: found[1] or b" ", source
+        rb"(%b)|%b|%b" % (_STRING, comment, _CAST), lambda match: match[1] or b" ", source
     )
     name = b""
     tokens = rb"\b(\w++)\s*\[[^\[\]]*\]|((?:%b\s*)++)|(?:\{|\A)(\s*+[-\d][^{};]*)" % _STRING
@@ -178,7 +178,7 @@ def _from_strings(literals: bytes) -> bytes:
 
 def _from_numbers(numbers: bytes) -> bytes:
     def values(text: bytes) -> bytes:
-        return bytes(_integer(found[1]) % 256 for found in _BYTE.finditer(text))
+        return bytes(_integer(match[1]) % 256 for match in _BYTE.finditer(text))
 
     if not is_tflite(values(numbers[:1024])):
         return b""

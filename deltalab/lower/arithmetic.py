@@ -36,7 +36,8 @@ class Call:
         bias = np.zeros(len(weights), np.int64)
         if has_bias:
             bias += constant_data(self.tensors[2], "int32").reshape(len(weights))
-        source, real = self.tensors[0], float(self.target.scale)
+        source = self.tensors[0]
+        real = float(self.target.scale)
         scale, bias = weighted_scale(weights, bias, source, self.tensors[1], real)
         output = requantiser(scale, self.target, self.options)
         return Conv(weights, bias, source.zero_point, output)
@@ -57,7 +58,8 @@ def weighted_scale(
     if weights.zero_points.any() or len(weights.scales) not in (1, len(rows)):
         raise ValueError("its weights are not symmetric with one scale, or one for each channel")
     product = float(source.scale) * weights.scales.astype(np.float64)
-    scale, rows = Scale.of(product / real), rows.reshape(len(rows), -1).astype(np.int64)
+    scale = Scale.of(product / real)
+    rows = rows.reshape(len(rows), -1).astype(np.int64)
     # A dead channel gives one value whatever it reads, though its bias may be at int32's limit.
     dead = (scale.multiplier == 0) | (~rows.any(axis=1) & (scale.shift < 0))
     if (dead := dead & (np.abs(bias) >= 2**30)).any():
@@ -89,7 +91,9 @@ def binary(
         return Extremum(kind == "MAXIMUM")
     # SUB works out its factors in float32, and the others in double.
     real = np.float32 if kind == "SUB" else np.float64
-    first, second, out = real(a.scale), real(b.scale), real(target.scale)
+    first = real(a.scale)
+    second = real(b.scale)
+    out = real(target.scale)
     zero_points = (a.zero_point, b.zero_point)
 
     def output(factor: Any, largest: Any) -> Requantiser:

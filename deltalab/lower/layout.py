@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from deltalab import limits
 from deltalab.errors import Refused, Setting, whole_number
+from deltalab.formats.editor import RESHAPES
 from deltalab.formats.flatfile import Graph
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
 from deltalab.model.ops import Weighted
 
-_RESHAPES = ("RESHAPE", "EXPAND_DIMS", "SQUEEZE", "QUANTIZE")
+MOSTLY = 0.5  # of the MACs: an axis that shares so many is time, where the usual one shares none
 
 
 def _long_axes(shape: tuple[int, ...]) -> list[int]:
@@ -22,16 +23,17 @@ def _long_axes(shape: tuple[int, ...]) -> list[int]:
 def _is_one_step(graph: Graph, size: int) -> bool:
     """Whether a fused LSTM takes a single step for an input that has no axis for time."""
     lstms = [op for op in graph.operators if op.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM"]
-    shapes = [graph.tensors[at].shape for op in lstms for at in op.inputs[:1]]
+    shapes = [graph.tensors[x].shape for op in lstms for x in op.inputs[:1]]
     one_vector = graph.tensors[graph.inputs[0]].shape[-1] == size
     slides = any(op.kind.endswith("2D") for op in graph.operators)
     return one_vector and not slides and bool(shapes) and shapes[0][:2] == (1, 1)
 
 
-def _about_time(own: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
+def _about_time(stored: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
     """`own` is the input's shape, and `shape` its form after the leading reshapes."""
-    size, window = math.prod(shape), shape[axis]
-    counted = own if len(_long_axes(own)) > 1 else shape  # what a time axis refers to
+    size = math.prod(shape)
+    window = shape[axis]
+    counted = stored if len(_long_axes(stored)) > 1 else shape  # what a time axis refers to
     others = [
         f"a time axis of {other} gives {counted[other]} samples of {size // counted[other]}"
         for other in _long_axes(counted)
@@ -39,9 +41,10 @@ def _about_time(own: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
     ]
     if not others:
         others = [f"a frame size of N gives samples of N values, and {size} a single sample"]
-    form = list(shape) if shape == own else f"{list(own)} as {list(shape)}"
+    form = list(shape) if shape == stored else f"{list(stored)} as {list(shape)}"
     if counted != shape and counted[first := _long_axes(counted)[0]] == window:
-        form, axis = list(own), first
+        form = list(stored)
+        axis = first
     return (
         f"Time is taken to be axis {axis} of {form}: {window} samples of {size // window}. "
         f"Otherwise, {'; '.join(others)}."
@@ -54,24 +57,31 @@ def time_in(
     """A shape for the input, its time axis, and a note on that unless the user chose it."""
     tensor = graph.inputs[0]
     shape = reshaped = graph.tensors[tensor].shape
-    size, notes = math.prod(shape), []
+    size = math.prod(shape)
+    notes = []
     if not shape or min(shape) < 1:
         raise Refused(f"The input's shape is {list(shape)}: export it with a fixed window length.")
-    as_said = graph.metadata.time_first and len(shape) == 3 and frame_size in (None, shape[2])
-    for op in () if as_said else graph.operators:
-        if op.kind in _RESHAPES and op.inputs[:1] == (tensor,) and op.outputs:
+    as_stored = graph.metadata.time_first and len(shape) == 3 and frame_size in (None, shape[2])
+    for op in graph.operators:
+        if (
+            op.kind in (*RESHAPES, "QUANTIZE")
+            and op.inputs[:1] == (tensor,)
+            and op.outputs
+            and not as_stored
+        ):
             tensor = op.outputs[0]
             new = graph.tensors[tensor].shape
             if math.prod(new) == size and min(new, default=0) > 0 and len(_long_axes(new)) > 1:
                 reshaped = new
-    if as_said and time_axis in (None, 1):
+    if as_stored and time_axis in (None, 1):
         axis = 1
     elif frame_size is not None:
         if time_axis is not None or size % whole_number("frame size", frame_size, size):
             raise Refused(
                 f"Give either a time axis, or a frame size that divides the input's {size} values."
             )
-        axes, last = _long_axes(reshaped), graph.tensors[tensor].shape
+        axes = _long_axes(reshaped)
+        last = graph.tensors[tensor].shape
         is_series = len(last) > 2 and last[-1] == 1 and max(last) == size  # of single values
         if len(axes) > 1 and frame_size % (size // reshaped[axes[0]]) and not is_series:
             raise Refused(
@@ -79,18 +89,22 @@ def time_in(
                 f"{list(reshaped)}, with {size // reshaped[axes[0]]} values in each. Leave the "
                 "frame size out, or give a time axis instead."
             )
-        shape, axis = (size // frame_size, int(frame_size)), 0
+        shape = (size // frame_size, int(frame_size))
+        axis = 0
     elif time_axis is not None:
         shape = shape if len(_long_axes(shape)) > 1 else reshaped
         if not isinstance(time_axis, int) or not -len(shape) <= time_axis < len(shape):
             raise Refused(f"The input of shape {list(shape)} has no axis {time_axis!r}.")
         axis = time_axis % len(shape)
     elif _is_one_step(graph, size):
-        shape, axis = (1, size), 0
+        shape = (1, size)
+        axis = 0
         notes.append(f"The LSTM takes one step, so the window is one sample of {size} values.")
     else:
-        own, shape, axis = shape, reshaped, (_long_axes(reshaped) or [0])[0]
-        notes.append(_about_time(own, shape, axis))
+        stored = shape
+        shape = reshaped
+        axis = (_long_axes(reshaped) or [0])[0]
+        notes.append(_about_time(stored, shape, axis))
     if shape[axis] > limits.WINDOW:
         raise Refused(
             f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "
@@ -104,7 +118,9 @@ def time_in(
 def _sharable(model: Model) -> float:
     """The share of a window's MACs that lie in columns which another window has too."""
     pairs = zip(model.layers, geometry_of(model), strict=True)
-    macs = sum(x.op.macs * len(found.shared) for x, found in pairs if len(found.shared) > 1)
+    macs = sum(
+        x.op.macs * len(geometry.shared) for x, geometry in pairs if len(geometry.shared) > 1
+    )
     return macs / max(1, model.macs)
 
 
@@ -113,22 +129,23 @@ def settled(model: Model, graph: Graph, note: str, along: Callable[[int], Model]
 
     Otherwise it gets the `note`, unless its layers leave no doubt.
     """
-    sharable = _sharable(model)
+    noted = replace(model, notes=(*model.notes, note))
+    if _sharable(model):
+        return noted if is_image(model) else model
+    if not model.macs:
+        return noted
     shape = graph.tensors[graph.inputs[0]].shape
-    axes = _long_axes(shape if len(_long_axes(shape)) > 1 else model.origin.input_shape)
-    for axis in axes if model.macs and not sharable else ():
+    for axis in _long_axes(shape if len(_long_axes(shape)) > 1 else model.origin.input_shape):
         with contextlib.suppress(Refused):
-            if _sharable(other := along(axis)) >= 0.5 and not is_image(other):
-                said = (
+            if _sharable(other := along(axis)) >= MOSTLY and not is_image(other):
+                why = (
                     f"Time is taken along axis {axis}, as {other.window} samples of "
                     f"{other.frame_size}, since as {model.window} of {model.frame_size} the model "
                     "shares nothing."
                 )
                 origin = replace(other.origin, turned=True)
-                return replace(other, origin=origin, notes=(said, *other.notes))
-    if sharable and not is_image(model):
-        return model
-    return replace(model, notes=(*model.notes, note))
+                return replace(other, origin=origin, notes=(why, *other.notes))
+    return noted
 
 
 def is_image(model: Model) -> bool:

@@ -29,7 +29,7 @@ def folded(graph: Graph) -> Graph:
     operators: list[Operator] = []
     for op in graph.operators:
         operators.append(op)
-        if [each.kind for each in operators[-3:]] == ["CAST", "ADD", "GATHER"]:
+        if [step.kind for step in operators[-3:]] == ["CAST", "ADD", "GATHER"]:
             cast, add, _ = operators[-3:]
             if _is_lookup(graph, cast, add, op):
                 operators[-3:] = [Operator("LOOKUP", (*cast.inputs, op.inputs[0]), op.outputs)]
@@ -40,7 +40,7 @@ def _is_lookup(graph: Graph, cast: Operator, add: Operator, gather: Operator) ->
     if [len(op.inputs) for op in (cast, add, gather)] != [1, 2, 2]:
         return False
     x, wide, offset, table = (
-        graph.tensors[at] for at in (*cast.inputs, *add.inputs, gather.inputs[0])
+        graph.tensors[tensor] for tensor in (*cast.inputs, *add.inputs, gather.inputs[0])
     )
     chained = (cast.outputs, add.outputs) == (add.inputs[:1], gather.inputs[1:])
     plain = not add.options.get("FusedActivationFunction") and not any(gather.options.values())

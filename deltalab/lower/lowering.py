@@ -34,17 +34,19 @@ def _arranged(view: np.ndarray, order: np.ndarray) -> np.ndarray:
 def _order(network: Network, view: np.ndarray, *others: np.ndarray) -> np.ndarray:
     """Network.arrange, with as many pixels in a column as let the layer be shared."""
     order = network.arrange(view)
-    period = network.period(*(_arranged(each, order) for each in (view, *others)))
+    period = network.period(*(_arranged(operand, order) for operand in (view, *others)))
     return order.reshape(len(order) // period, -1)
 
 
 def table(network: Network, name: str, view: np.ndarray, values: np.ndarray) -> np.ndarray:
     order = _order(network, view[..., None])
-    read, values = network.read(_arranged(view, order)), np.clip(values, -128, 127).astype(np.int8)
+    read = network.read(_arranged(view, order))
+    values = np.clip(values, -128, 127).astype(np.int8)
     before = network.layers[read.source]
     is_plain = (read.stride, read.pad, len(order)) == (1, 0, before.columns)
     if isinstance(before.op, Lookup) and is_plain:
-        read, values = before.reads[0], values[before.op.values.astype(int) + 128]
+        read = before.reads[0]
+        values = values[before.op.values.astype(int) + 128]
     return _scattered(order, network.add(name, Lookup(values), (read,), *order.shape), view.shape)
 
 
@@ -60,19 +62,22 @@ def _lookup(call: Call) -> np.ndarray:
 
 
 def _binary(call: Call) -> np.ndarray:
-    network, name = call.network, call.kind.lower()
+    network = call.network
+    name = call.kind.lower()
     shape = check_shape(np.broadcast_shapes(*(view.shape for view in call.views)))
     a, b = (np.broadcast_to(view, shape) for view in call.views)
     first, second = call.tensors
     sizes = [int((view >= 0).sum()) for view in call.views]
     if swapped := sizes[1] > sizes[0] and call.kind != "PRELU":
-        a, b, first, second = b, a, second, first
+        a, b = b, a
+        first, second = second, first
     op = arithmetic.binary(call.kind, first, second, call.target, call.options, swapped)
     if b.flat[0] < 0 and (b == b.flat[0]).all():
         op = replace(op, constant=bytes_of(b.flat[0]))
         return table(network, name, a, op.apply([tables.BYTES[None, None, None]], b)[0, 0])
     order = _order(network, a[..., None], b)
-    reads, other = [network.read(_arranged(a, order))], _arranged(b, order)
+    reads = [network.read(_arranged(a, order))]
+    other = _arranged(b, order)
     if (other < 0).all() and (other == other[0]).all():
         op = replace(op, constant=bytes_of(other[0]))
     else:
@@ -81,7 +86,8 @@ def _binary(call: Call) -> np.ndarray:
 
 
 def _softmax(call: Call) -> np.ndarray:
-    view, network = call.views[0], call.network
+    view = call.views[0]
+    network = call.network
     if view.shape[-1] > MAX_SOFTMAX_DEPTH:
         raise ValueError(f"it spans {view.shape[-1]} values, and {MAX_SOFTMAX_DEPTH} is the most")
     target = call.target
@@ -100,8 +106,10 @@ def _softmax(call: Call) -> np.ndarray:
 
 
 def _dense(call: Call) -> np.ndarray:
-    weights, network = arithmetic.constant_data(call.tensors[1], "int8"), call.network
-    (outputs, depth), view = weights.shape, call.views[0]
+    weights = arithmetic.constant_data(call.tensors[1], "int8")
+    network = call.network
+    outputs, depth = weights.shape
+    view = call.views[0]
     if call.options.get("WeightsFormat"):
         raise ValueError("its weights are shuffled")
     shape = (*view.shape[:-1], outputs) if call.options.get("KeepNumDims") else (-1, outputs)
@@ -122,13 +130,18 @@ def _dense(call: Call) -> np.ndarray:
 
 def _matmul(call: Call) -> np.ndarray:
     """Each row of the first operand is a column, and the second is read whole by all of them."""
-    network, (a, b), tensors = call.network, call.views, call.tensors
+    network = call.network
+    a, b = call.views
+    tensors = call.tensors
     a = a.swapaxes(-1, -2) if call.options.get("AdjX") else a
     b = b if call.options.get("AdjY") else b.swapaxes(-1, -2)  # both are now [..., rows, depth]
     if swapped := bool((a < 0).all()):
-        a, b, tensors = b, a, tensors[::-1]
+        a, b = b, a
+        tensors = tensors[::-1]
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    heads, (columns, depth), rows = math.prod(batch), a.shape[-2:], b.shape[-2]
+    heads = math.prod(batch)
+    columns, depth = a.shape[-2:]
+    rows = b.shape[-2]
     if b.shape[-1] != depth:
         raise ValueError("its operands' shapes do not match")
     check_shape((heads, max(columns, rows), depth))
@@ -153,7 +166,8 @@ def _reduce_min(call: Call) -> np.ndarray:
 
 
 def _reduce(call: Call) -> np.ndarray:
-    view, network = call.views[0], call.network
+    view = call.views[0]
+    network = call.network
     reduced = sorted(
         {normalize_axis_index(axis, view.ndim) for axis in call.views[1].ravel().tolist()}
     )
@@ -163,14 +177,17 @@ def _reduce(call: Call) -> np.ndarray:
     leading = [] if time is None else [time]
     width, channels = (math.prod(view.shape[axis] for axis in axes) for axes in others)
     rows = view.transpose(*leading, *others[0], *others[1]).reshape(-1, width * channels)
-    kernel, source = len(rows) if time in reduced else 1, call.tensors[0]
+    kernel = len(rows) if time in reduced else 1
+    source = call.tensors[0]
     across = Across(width, 1, width)
     if call.kind == "REDUCE_MAX":
-        name, op = "global_max", Pool("max", call.clamp(), across)
+        name = "global_max"
+        op = Pool("max", call.clamp(), across)
     else:
         scale = arithmetic.mean_scale(source, call.target, kernel * width, call.kind == "MEAN")
         output = Requantiser(scale, call.target.zero_point)
-        name, op = call.kind.lower(), Pool("sum", output, across, source.zero_point)
+        name = call.kind.lower()
+        op = Pool("sum", output, across, source.zero_point)
     layer = network.add(name, op, (network.read(rows, kernel),), len(rows) // kernel, channels)
     axes = [axis for axis in leading if axis in kept] + others[1]
     out = layer.reshape([view.shape[axis] for axis in axes]).transpose(np.argsort(axes))

@@ -57,7 +57,7 @@ def disagreements(graph: Graph, misshapen: list[str]) -> tuple[list[str], str | 
 def _quirk(graph: Graph, op: Operator) -> str | None:
     if op.kind not in ("DEPTHWISE_CONV_2D", "RELU6", "FULLY_CONNECTED"):
         return _ALWAYS.get(op.kind)
-    source, *constants = (graph.tensors[at] for at in op.inputs)
+    source, *constants = (graph.tensors[x] for x in op.inputs)
     target = graph.tensors[op.outputs[0]]
     if op.kind == "FULLY_CONNECTED":
         if len(constants[0].scales) > 1:

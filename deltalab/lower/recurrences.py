@@ -22,15 +22,18 @@ def _layers(network: Network, projection: Conv, op: Recurrence, rows: np.ndarray
     if rows.shape[1:] != projection.weights.shape[3:]:
         raise ValueError("its weights do not match its input's channels")
     first, last = network.locate(rows[[0, -1], 0])[1]
-    op, order = replace(op, backward=bool(first > last)), -1 if first > last else 1
-    read, size = network.read(rows[::order]), 2 * len(projection.weights)
+    op = replace(op, backward=bool(first > last))
+    order = -1 if first > last else 1
+    read = network.read(rows[::order])
+    size = 2 * len(projection.weights)
     sums = network.add("projection", projection, (read,), len(rows), size)
     name = type(op).__name__.lower()
     return network.add(name, op, (network.read(sums),), len(rows), op.units)[::order]
 
 
 def _wide(matrix: Matrix, source: Tensor, real: float) -> Conv:
-    rows, bias = matrix.weights, matrix.bias.astype(np.int64)
+    rows = matrix.weights
+    bias = matrix.bias.astype(np.int64)
     if (rows.dtype, matrix.bias.dtype) != (np.int8, np.int32):
         raise ValueError("its weights or bias are not int8 and int32")
     scale, bias = weighted_scale(rows, bias, source, Tensor((), "int8", matrix.scales), real)
@@ -70,7 +73,8 @@ def looped(network: Network, cell: Cell, view: np.ndarray, x: Tensor, y: Tensor)
     if (cell.hidden.dtype, cell.memory.dtype, len(x.scales), len(y.scales)) != ("i1", "i2", 1, 1):
         raise ValueError("its state is not int8 and int16 with one scale")
     sums, memory = scales_of(cell.kind, float(y.scale))
-    recurrent, initial = _wide(cell.recurrent, y, sums), State(cell.hidden, cell.memory)
+    recurrent = _wide(cell.recurrent, y, sums)
+    initial = State(cell.hidden, cell.memory)
     if cell.kind == "lstm":
         op: Recurrence = _lstm(recurrent, y, initial, sums, memory)
     else:
@@ -83,8 +87,9 @@ def looped(network: Network, cell: Cell, view: np.ndarray, x: Tensor, y: Tensor)
 
 
 def fused_lstm(call: Call) -> np.ndarray:
-    inputs, options = call.tensors, call.options
-    extras = [inputs[at] for at in (9, 10, 11, 16, 17, *range(20, len(inputs)))]
+    inputs = call.tensors
+    options = call.options
+    extras = [inputs[place] for place in (9, 10, 11, 16, 17, *range(20, len(inputs)))]
     if inputs[1].type == "none" or any(tensor.type != "none" for tensor in extras):
         raise ValueError("peepholes, projections, layer norm and coupled gates are not supported")
     if options.get("FusedActivationFunction") != _FUSED_TANH:
@@ -98,12 +103,12 @@ def fused_lstm(call: Call) -> np.ndarray:
         raise ValueError("its weights are not symmetric")
 
     def gates(source: Tensor, weights: list[Tensor], bias: np.ndarray) -> Conv:
-        rows = np.stack([constant_data(each, "int8") for each in weights])
-        scales = np.repeat([each.scale for each in weights], rows.shape[1])
+        rows = np.stack([constant_data(gate, "int8") for gate in weights])
+        scales = np.repeat([gate.scale for gate in weights], rows.shape[1])
         return _wide(Matrix(np.concatenate(rows), bias, scales), source, 2**-12)
 
     hidden, cell = inputs[18:20]
-    bias = np.stack([constant_data(each, "int32") for each in inputs[12:16]]).ravel()
+    bias = np.stack([constant_data(gate, "int32") for gate in inputs[12:16]]).ravel()
     projection = gates(inputs[0], inputs[1:5], bias)
     recurrent = gates(hidden, inputs[5:9], 0 * bias)
     zeros = np.zeros(recurrent.inputs, np.int64)

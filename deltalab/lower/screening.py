@@ -32,7 +32,9 @@ _NO_FLEX = (
 INTEGERS = ("bool", "int32", "int64")
 # An operator's inputs are spelled as x for values or i for integers, each with its rank, or as -
 # for one that is left out. These are the patterns, with the options that it must have.
-_ANY, _X, _I = r"[xi]\d", r"x\d", r"i\d"
+_ANY = r"[xi]\d"
+_X = r"x\d"
+_I = r"i\d"
 _BIAS = f"({_ANY}|-)?"
 _FORMS: dict[str, tuple[str, ...]] = {
     "CONV_2D": (f"x4x4{_BIAS}", "Conv2DOptions"),
@@ -116,7 +118,7 @@ def screen_operators(graph: Graph, more: tuple[str, ...] = ()) -> None:
     kinds = [op.kind for op in graph.operators]
     if stateful := sorted(_STATEFUL.intersection(kinds)):
         raise _already_streams(f"it keeps its own state ({stateful[0]})")
-    check_ends(*([graph.tensors[at].shape for at in e] for e in (graph.inputs, graph.outputs)))
+    check_ends(*([graph.tensors[x].shape for x in end] for end in (graph.inputs, graph.outputs)))
     for number, kind in enumerate(kinds):
         if kind not in _KNOWN and kind not in more:
             if kind in FLOAT_ONLY:
@@ -128,7 +130,7 @@ def screen_operators(graph: Graph, more: tuple[str, ...] = ()) -> None:
 def _screen_types(graph: Graph) -> None:
     tensors = graph.tensors
     for number, op in enumerate(graph.operators):
-        ends = [tensors[at].type for at in op.inputs[:1] + op.outputs[:1]]
+        ends = [tensors[x].type for x in op.inputs[:1] + op.outputs[:1]]
         computes = op.kind in LOWERINGS and op.kind != "QUANTIZE"
         if "int16" in ends or ("uint8" in ends and computes):
             raise Refused(
@@ -151,20 +153,20 @@ def _screen_types(graph: Graph) -> None:
 def fault_in(op: Operator, graph: Graph, views: dict[int, np.ndarray]) -> str | None:
     """What a sound file would not have. `views` holds what the earlier operators gave."""
     spelled = ""
-    for at in op.inputs:
-        tensor = graph.tensors[at]
-        if at >= 0 and at not in views and tensor.data is None and not tensor.variable:
+    for x in op.inputs:
+        tensor = graph.tensors[x]
+        if x >= 0 and x not in views and tensor.data is None and not tensor.variable:
             return "nothing gives an input"
-        rank = views[at].ndim if at in views else len(tensor.shape)
-        spelled += "-" if at < 0 else f"{'i' if tensor.type in INTEGERS else 'x'}{rank}"
+        rank = views[x].ndim if x in views else len(tensor.shape)
+        spelled += "-" if x < 0 else f"{'i' if tensor.type in INTEGERS else 'x'}{rank}"
     pattern, *table = _FORMS.get(op.kind, (_ANY,))
     if not re.fullmatch(pattern, spelled) or min(op.outputs, default=-1) < 0:
         return "the number, types or ranks of the operands are wrong"
     if table and op.options_table not in table:
         return "the options are missing"
     if any(
-        len(graph.tensors[at].scales) != len(graph.tensors[at].zero_points)
-        for at in op.inputs + op.outputs
+        len(graph.tensors[x].scales) != len(graph.tensors[x].zero_points)
+        for x in op.inputs + op.outputs
     ):
         return "the scales and the zero points differ in number"
     return None

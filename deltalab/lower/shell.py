@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from deltalab.formats.editor import FUSED, RESHAPES, Editor, needed
+from deltalab.formats.editor import FUSED, RESHAPES, Editor
 from deltalab.formats.flatfile import Graph, Operator
 from deltalab.lower.lookups import folded, unfolded
+from deltalab.model.reachable import needed
 
 Ranges = tuple[np.ndarray, np.ndarray]  # a gain and an offset for each channel
 ARG_MAX_NOTE = "The closing ARG_MAX is left out: the output is the scores that it chose from."

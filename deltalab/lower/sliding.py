@@ -90,8 +90,10 @@ def _slide_batch(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarra
     for slide, size, idle in zip(slides, block, unused, strict=True):
         stride = 1 if idle else slide.stride
         if stride > 1 and size > 1:
-            return np.stack([_slide_image(call, each, slides) for each in view])
-        dilation, before, outputs = slide.dilation * size, slide.before * size, slide.outputs * size
+            return np.stack([_slide_image(call, image, slides) for image in view])
+        dilation = slide.dilation * size
+        before = slide.before * size
+        outputs = slide.outputs * size
         interleaved.append(Slide(slide.kernel, stride, dilation, before, outputs))
     result = _slide_image(call, batch_to_space(view, block)[0], interleaved)
     return space_to_batch(result[None], block)
@@ -103,7 +105,9 @@ def _slide_image(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarra
     time = network.time_axis(view, range(2))
     if time is None:  # nothing moves, so the axis of length 1 makes it a single column
         time = 1 if view.shape[0] > 1 and view.shape[1] == 1 else 0
-    view, along, side = view.swapaxes(0, time), slides[time], slides[1 - time]
+    view = view.swapaxes(0, time)
+    along = slides[time]
+    side = slides[1 - time]
     if not call.kind.endswith("POOL_2D"):  # a PAD across the columns becomes the kernel's own
         real = np.flatnonzero((view != constant(call.tensors[0].zero_point)).any(axis=(0, 2)))
         if len(real) > 1:
@@ -117,7 +121,8 @@ def _slide_image(call: Call, view: np.ndarray, slides: list[Slide]) -> np.ndarra
         if (grouped := _slide_upsampled(call, view[:, 0], along, time)) is not None:
             return grouped[:, None].swapaxes(0, time)
     name, op, channels, fill = _sliding_op(call, across, view.shape[2], time)
-    rows, pads = view.reshape(len(view), -1), (along.before, along.after(len(view)))
+    rows = view.reshape(len(view), -1)
+    pads = (along.before, along.after(len(view)))
     read = network.read(rows, along.kernel, along.stride, along.dilation, pads, fill)
     layer = network.add(name, op, (read,), along.outputs, side.outputs * channels)
     return layer.reshape(along.outputs, side.outputs, channels).swapaxes(0, time)
@@ -159,7 +164,8 @@ def _sliding_op(
     weights = arithmetic.constant_data(call.tensors[1], "int8").swapaxes(1, 1 + time)
     depthwise = call.kind == "DEPTHWISE_CONV_2D"
     weights = weights.swapaxes(0, 3) if depthwise else weights
-    op, outputs = replace(call.conv(weights), across=across), len(weights)
+    op = replace(call.conv(weights), across=across)
+    outputs = len(weights)
     groups, left_over = divmod(channels, weights.shape[3])
     if left_over or outputs % groups or (depthwise and groups != channels):
         raise ValueError("its weights do not match its input's channels")
@@ -180,7 +186,8 @@ def transposed(call: Call) -> np.ndarray:
 
     The operands are in a convolution's order here: input, weights, bias, output shape.
     """
-    view, shape = call.views[0], check_shape(call.views[1])
+    view = call.views[0]
+    shape = check_shape(call.views[1])
     weights = arithmetic.constant_data(call.tensors[1], "int8")
     if (shape[0], shape[3]) != (len(view), len(weights)):
         raise ValueError("its output shape does not match its weights")
@@ -191,8 +198,8 @@ def transposed(call: Call) -> np.ndarray:
     with_zero_tap = np.pad(weights, [(0, 0), (0, 1), (0, 1), (0, 0)])
     result = np.empty(shape, np.int64)
     for (y, (rows, down)), (x, (columns, right)) in itertools.product(*map(enumerate, phases)):
-        own = with_zero_tap[:, rows][:, :, columns]
-        tensors = [call.tensors[0], replace(call.tensors[1], data=own), call.tensors[2]]
+        taps = with_zero_tap[:, rows][:, :, columns]
+        tensors = [call.tensors[0], replace(call.tensors[1], data=taps), call.tensors[2]]
         plain = replace(call, kind="CONV_2D", tensors=tensors)
         # Negative padding is a crop.
         cropped = view[:, max(0, -down.before) :, max(0, -right.before) :]
@@ -204,10 +211,11 @@ def transposed(call: Call) -> np.ndarray:
 
 def _phases(size: int, kernel: int, stride: int, same: bool) -> list[tuple[list[int], Slide]]:
     """For outputs phase, phase + stride and so on: the kernel's taps, and their path."""
-    pad, found = Slide.over(size, kernel, stride, 1, same).before, []
+    pad = Slide.over(size, kernel, stride, 1, same).before
+    phases = []
     for phase in range(min(stride, size)):
         latest, first_tap = divmod(phase + pad, stride)
         taps = list(range(first_tap, kernel, stride))[::-1] or [kernel]  # the tap of zeros
         outputs = len(range(phase, size, stride))
-        found.append((taps, Slide(len(taps), 1, 1, len(taps) - 1 - latest, outputs)))
-    return found
+        phases.append((taps, Slide(len(taps), 1, 1, len(taps) - 1 - latest, outputs)))
+    return phases

@@ -41,7 +41,8 @@ def _exp(x: np.ndarray, integer_bits: int) -> np.ndarray:
     small = (x & (quarter - 1)) - quarter
     t = shift_left(small, integer_bits) + 2**28  # about -1/8
     t2 = high_product(t, t)
-    t3, t4 = high_product(t2, t), high_product(t2, t2)
+    t3 = high_product(t2, t)
+    t4 = high_product(t2, t2)
     higher = shift_right(high_product(shift_right(t4, 2) + t3, 715827883) + t2, 1)
     value = 1895147668 + high_product(1895147668, t + higher)
     for bit, factor in enumerate(_EXP_OF_BITS[: integer_bits + 2]):
@@ -68,7 +69,8 @@ def log_softmax(depth: int, source: Tensor) -> LogSoftmax:
 def _saturating(source: Tensor, inside: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Logistic and tanh take their input with 4 integer bits, and are flat beyond that."""
     fraction, shift = math.frexp(float(source.scale) * 2**27)
-    x, radius = BYTES - source.zero_point, math.floor(15 * 2.0 ** (27 - shift))
+    x = BYTES - source.zero_point
+    radius = math.floor(15 * 2.0 ** (27 - shift))
     scale = Scale(rounded(fraction * 2**31 - 2**30) + 2**30, np.array(shift))
     values = inside(scale(x * (np.abs(x) < radius)))
     return np.where(x <= -radius, -128, np.where(x >= radius, 127, values))
@@ -129,7 +131,8 @@ def _elu(source: Tensor, target: Tensor, options: dict[str, Any]) -> np.ndarray:
 def _rsqrt(source: Tensor, target: Tensor, options: dict[str, Any]) -> np.ndarray:
     x = np.maximum(BYTES - source.zero_point, 1)
     pairs = (31 - np.frexp(x)[1].astype(np.int64)) // 2 - 1  # of bits, which bring x near 2^28
-    half, root = shift_right((x << 2 * pairs) >> 1, 1), np.full(256, 2**28)
+    half = shift_right((x << 2 * pairs) >> 1, 1)
+    root = np.full(256, 2**28)
     for _ in range(5):  # Newton steps, with 3 integer bits
         cube = shift_left(high_product(high_product(root, root), root), 6)
         root = shift_left(high_product(3 * 2**27, root) - high_product(half, cube), 3)

@@ -15,9 +15,11 @@ from deltalab import limits
 from deltalab.errors import Refused
 from deltalab.model.graph import Layer, Read
 from deltalab.model.ops import Gather, Input, Op
+from deltalab.model.reachable import ancestors
 
-MAX_LAYERS = 3 * limits.OPERATORS
-MAX_PERIOD = 64
+MAX_LAYERS = 3 * limits.OPERATORS  # an operator may need a gather on either side
+MAX_PERIOD = 64  # rows from one column: no model upsamples by more
+LEAST_PERIODS = 3  # since any two columns are evenly spaced
 
 
 def constant(values: np.ndarray | int) -> np.ndarray:
@@ -46,7 +48,8 @@ def _without_margins(
     live = np.flatnonzero((rows >= 0).any(axis=1))
     if not len(live):
         return rows, pads, fill
-    first, end = int(live[0]), int(live[-1]) + 1
+    first = int(live[0])
+    end = int(live[-1]) + 1
     margins = np.concatenate([rows[:first], rows[end:]]).ravel()
     value = int(bytes_of(margins[0])) if len(margins) else fill
     if (margins != margins[:1]).any() or (value != fill and any(pads)):
@@ -71,12 +74,12 @@ class Network:
             raise Refused(f"The model unfolds to over {MAX_LAYERS:,} layers: use a batch of 1.")
         if min(columns, features) < 1:
             raise ValueError("its output is empty")
-        at = len(self.layers)
-        first = self._sizes[at, 0]
-        self._sizes[at, 1:] = columns, features
-        self._sizes[at + 1, 0] = first + columns * features
+        index = len(self.layers)
+        first = self._sizes[index, 0]
+        self._sizes[index, 1:] = columns, features
+        self._sizes[index + 1, 0] = first + columns * features
         self.layers.append(Layer(kind, op, reads, columns, features))
-        return self.view_of(at)
+        return self.view_of(index)
 
     def view_of(self, layer: int) -> np.ndarray:
         first, columns, features = self._sizes[layer]
@@ -115,7 +118,7 @@ class Network:
         That is 1, except after upsampling, which gives several rows for one column of its source.
         """
         count = len(tables[0])
-        for period in range(1, min(MAX_PERIOD, count // 3) + 1):
+        for period in range(1, min(MAX_PERIOD, count // LEAST_PERIODS) + 1):
             if count % period == 0 and all(
                 self.is_even(t.reshape(count // period, -1)) for t in tables
             ):
@@ -136,33 +139,35 @@ class Network:
     ) -> Read:
         """The read that slides a kernel over [columns, features], with `pads` of `fill` added."""
         rows, (before, after), fill = _without_margins(rows, pads, fill)
-        found = self._whole_columns(rows)
-        if found:
-            source, first, step = found
+        run = self._whole_columns(rows)
+        if run:
+            source, first, step = run
             # Padding must lie outside the source, or the read would find real columns there.
             hits_start = before > 0 and first >= step
             hits_end = after > 0 and first + len(rows) * step < self.layers[source].columns
             if hits_start or hits_end or (step == 0 and kernel > 1):
-                found = None
-        source, first, step = found or (self.gather(rows), 0, 1)
+                run = None
+        source, first, step = run or (self.gather(rows), 0, 1)
         dilation = dilation * step if kernel > 1 else 1
         return Read(source, kernel, stride * step, dilation, before * step - first, fill)
 
     def _whole_columns(self, rows: np.ndarray) -> tuple[int, int, int] | None:
         """(layer, first column, step) if the rows are evenly spaced columns of one layer."""
         layers, columns, _ = self.locate(rows[:2, 0])
-        source, first = int(layers[0]), int(columns[0])
+        source = int(layers[0])
+        first = int(columns[0])
         step = int(columns[-1]) - first if len(rows) > 1 else 1
         start, count, features = self._sizes[source]
-        at = first + step * np.arange(len(rows))
-        fits = step >= 0 and rows.shape[1] == features and at[-1] < count
-        if fits and np.array_equal(rows, start + at[:, None] * features + np.arange(features)):
+        visited = first + step * np.arange(len(rows))
+        fits = step >= 0 and rows.shape[1] == features and visited[-1] < count
+        if fits and np.array_equal(rows, start + visited[:, None] * features + np.arange(features)):
             return source, first, step
         return None
 
     def _even_paths(self, rows: np.ndarray) -> _Paths | None:
         """One path for each place in a row, if each moves through one layer at a steady step."""
-        live, places = rows >= 0, np.arange(rows.shape[1])
+        live = rows >= 0
+        places = np.arange(rows.shape[1])
         first = live.argmax(axis=0)
         last = len(rows) - 1 - live[::-1].argmax(axis=0)
         shown = rows[first, places]
@@ -173,11 +178,11 @@ class Network:
         fill = np.minimum(rows[live.argmin(axis=0), places], 0)
 
         base, columns, features = self._sizes[source].T
-        at = start + step * np.arange(len(rows))[:, None]
-        inside = (at >= 0) & (at < columns) & live.any(axis=0)
-        expected = np.where(inside, base + at * features + feature, fill)
+        visited = start + step * np.arange(len(rows))[:, None]
+        inside = (visited >= 0) & (visited < columns) & live.any(axis=0)
+        expected = np.where(inside, base + visited * features + feature, fill)
         if (step >= 0).all() and np.array_equal(rows, expected) and np.array_equal(inside, live):
-            return _Paths(*(each[None] for each in (shown, source, step, fill, start, feature)))
+            return _Paths(*(field[None] for field in (shown, source, step, fill, start, feature)))
         return None
 
     def gather(self, rows: np.ndarray) -> int:
@@ -188,16 +193,19 @@ class Network:
             paths = _Paths(rows, source, 0 * rows, 0 * rows, column, feature)
         live = paths.shown >= 0
         keys = np.stack([paths.source, paths.step, paths.fill], axis=2)
-        index, reads, offset = np.zeros_like(paths.shown), [], 0
+        index = np.zeros_like(paths.shown)
+        reads = []
+        offset = 0
         for source, step, fill in np.unique(keys[live], axis=0).tolist():  # a read for each
-            own = live & (keys == (source, step, fill)).all(axis=2)
-            earliest = int(paths.start[own].min())
-            taps = paths.start[own] - earliest
+            taken = live & (keys == (source, step, fill)).all(axis=2)
+            earliest = int(paths.start[taken].min())
+            taps = paths.start[taken] - earliest
             dilation = max(1, int(np.gcd.reduce(taps)))
-            kernel, size = int(taps.max()) // dilation + 1, self.layers[source].features
+            kernel = int(taps.max()) // dilation + 1
+            size = self.layers[source].features
             padding = fill + 128 if fill else None
             reads.append(Read(source, kernel, step, dilation, -earliest, padding))
-            index[own] = offset + taps // dilation * size + paths.feature[own]
+            index[taken] = offset + taps // dilation * size + paths.feature[taken]
             offset += kernel * size
         index[~live] = offset + np.arange(np.count_nonzero(~live))
         self.add("gather", Gather(index, bytes_of(paths.shown[~live])), tuple(reads), *rows.shape)
@@ -210,14 +218,12 @@ class Network:
             order = self.arrange(output[..., None])
             in_order = np.array_equal(order.ravel(), np.arange(order.size))
             last = self.gather(output.reshape(len(order) if in_order else 1, -1))
-        needed = {last}
-        for at in range(last, 0, -1):
-            if at in needed:
-                needed.update(read.source for read in self.layers[at].reads)
-        if 0 not in needed:
+        kept = ancestors(self.layers, last)
+        if 0 not in kept:
             raise Refused("The model's output does not depend on its input: export it again.")
-        place = {old: new for new, old in enumerate(sorted(needed))}
-        counts, layers = Counter[str](), [self.layers[0]]
+        place = {old: new for new, old in enumerate(kept)}
+        counts = Counter[str]()
+        layers = [self.layers[0]]
         for layer in (self.layers[old] for old in place if old):
             counts[layer.name] += 1
             reads = tuple(replace(read, source=place[read.source]) for read in layer.reads)

@@ -27,7 +27,8 @@ class Walk:
     """Keeps a view of each tensor that is still needed."""
 
     def __init__(self, graph: Graph, shape: tuple[int, ...], axis: int) -> None:
-        self.graph, self.network = graph, Network(shape[axis], math.prod(shape) // shape[axis])
+        self.graph = graph
+        self.network = Network(shape[axis], math.prod(shape) // shape[axis])
         moved = self.network.input.reshape(shape[axis], *shape[:axis], *shape[axis + 1 :])
         start = graph.inputs[0]
         self.views = {start: np.moveaxis(moved, 0, axis).reshape(graph.tensors[start].shape)}
@@ -42,7 +43,7 @@ class Walk:
     def run(self) -> list[np.ndarray]:
         """The view of each output."""
         graph = self.graph
-        last_use = {at: number for number, op in enumerate(graph.operators) for at in op.inputs}
+        last_use = {x: number for number, op in enumerate(graph.operators) for x in op.inputs}
         last_use |= dict.fromkeys(graph.outputs, -1)
         for number, op in enumerate(graph.operators):
             if fault := fault_in(op, graph, self.views):
@@ -58,17 +59,17 @@ class Walk:
                     f"Operator {number} ({op.kind}) cannot be run exactly: {why}. Change "
                     "that layer."
                 ) from None
-            for at in op.inputs:
-                if last_use[at] == number:
-                    self.views.pop(at, None)
-        if not all(at in self.views and self.views[at].size for at in graph.outputs):
+            for x in op.inputs:
+                if last_use[x] == number:
+                    self.views.pop(x, None)
+        if not all(x in self.views and self.views[x].size for x in graph.outputs):
             raise Refused("Nothing computes the model's output: export it again.")
-        return [self.views[at] for at in graph.outputs]
+        return [self.views[x] for x in graph.outputs]
 
-    def _view(self, at: int) -> np.ndarray:
-        tensor = self.graph.tensors[at]
-        if at in self.views:
-            return self.views[at]
+    def _view(self, index: int) -> np.ndarray:
+        tensor = self.graph.tensors[index]
+        if index in self.views:
+            return self.views[index]
         if tensor.data is None:
             raise ValueError("it reads a variable, or an input that is left out")
         if tensor.type == "float32":
@@ -76,7 +77,7 @@ class Walk:
         return constant(tensor.data) if tensor.type == "int8" else tensor.data.astype(np.int64)
 
     def _step(self, op: Operator) -> None:
-        tensors = [self.graph.tensors[at] for at in op.inputs]
+        tensors = [self.graph.tensors[x] for x in op.inputs]
         target = self.graph.tensors[op.outputs[0]]
         from_float = tensors[0].type == "float32" and op.kind in ("QUANTIZE", *tables.FLOAT_TABLES)
         if from_float or op.kind == "DEQUANTIZE":
@@ -88,24 +89,26 @@ class Walk:
             results = [self._lower(op, tensors, target)]
         else:
             results = self._move(op, tensors, target)
-        for at, result in zip(op.outputs, results, strict=True):
-            self.views[at] = np.asarray(result)
-            self.shapes[at] = limits.check_shape(self.views[at].shape)
+        for x, result in zip(op.outputs, results, strict=True):
+            self.views[x] = np.asarray(result)
+            self.shapes[x] = limits.check_shape(self.views[x].shape)
             if target.type in INTEGERS:
-                self.integers[at] = self.views[at]
-            if self.views[at].size != math.prod(self.graph.tensors[at].shape):
+                self.integers[x] = self.views[x]
+            if self.views[x].size != math.prod(self.graph.tensors[x].shape):
                 self.misshapen.append(op.kind)
 
     def _cross_float(self, op: Operator, source: Tensor, target: Tensor) -> np.ndarray:
         """A float tensor keeps the view of the bytes that it is a function of."""
-        start, at, view = self.graph.inputs[0], op.inputs[0], self._view(op.inputs[0])
+        start = self.graph.inputs[0]
+        x = op.inputs[0]
+        view = self._view(op.inputs[0])
         if op.kind == "DEQUANTIZE":
             self.twins[op.outputs[0]] = source
             self.reals[op.outputs[0]] = tables.dequantised(source)
-        elif at in self.reals and op.kind == "QUANTIZE":
-            return table(self.network, "quantize", view, tables.quantised(self.reals[at], target))
-        elif at in self.reals:
-            self.reals[op.outputs[0]] = tables.FLOAT_TABLES[op.kind](self.reals[at])
+        elif x in self.reals and op.kind == "QUANTIZE":
+            return table(self.network, "quantize", view, tables.quantised(self.reals[x], target))
+        elif x in self.reals:
+            self.reals[op.outputs[0]] = tables.FLOAT_TABLES[op.kind](self.reals[x])
         elif op.kind == "QUANTIZE" and start not in self.twins:
             self.twins[start] = target
         else:
@@ -117,8 +120,8 @@ class Walk:
         if op.kind == "TRANSPOSE_CONV":  # into the order of the other convolutions
             shape, weights, source, bias = (*op.inputs, -1)[:4]
             inputs = source, shape
-            tensors = [self.graph.tensors[at] for at in (source, weights, bias)]
-        views = [self._view(at) for at in inputs]
+            tensors = [self.graph.tensors[x] for x in (source, weights, bias)]
+        views = [self._view(x) for x in inputs]
         if not views[0].size or (op.kind in BINARY and not views[1].size):
             raise ValueError("its input is empty")
         has_setting = op.kind in ("MEAN", "SUM", "TRANSPOSE_CONV") or op.kind.startswith("REDUCE")
@@ -131,14 +134,14 @@ class Walk:
         return LOWERINGS[op.kind](call)
 
     def _loop(self, op: Operator) -> np.ndarray:
-        source, target = (self.graph.tensors[at] for at in (op.inputs[1], op.outputs[0]))
+        source, target = (self.graph.tensors[x] for x in (op.inputs[1], op.outputs[0]))
         cell = cell_of(self.graph, op) if source.type == target.type == "int8" else None
         if cell is None:
             raise Refused("The model's WHILE is no int8 recurrence of deltalab's: ", *REQUANTISE)
         return looped(self.network, cell, self._view(op.inputs[1]), source, target)
 
     def _move(self, op: Operator, tensors: list[Tensor], target: Tensor) -> list[np.ndarray]:
-        views = [self._view(at) for at in op.inputs if at >= 0]
+        views = [self._view(x) for x in op.inputs if x >= 0]
         data = [t for t in tensors if t.type not in (*INTEGERS, "none")]
         if op.kind != "SHAPE" and any(t.type != target.type for t in data):
             raise ValueError("it mixes types")
@@ -166,16 +169,16 @@ class Walk:
         return results if isinstance(results, list) else [results]
 
     def _move_floats(self, op: Operator) -> None:
-        first, *others = (at for at in op.inputs if self.graph.tensors[at].type == "float32")
-        same = all(np.array_equal(self.reals.get(at, 0), self.reals.get(first, 0)) for at in others)
+        first, *others = (x for x in op.inputs if self.graph.tensors[x].type == "float32")
+        same = all(np.array_equal(self.reals.get(x, 0), self.reals.get(first, 0)) for x in others)
         if not same or op.kind in ("PAD", "SPACE_TO_BATCH_ND"):
             raise ValueError("it joins or pads tensors in float")
         for known in (self.twins, self.reals):
             if first in known and first in self.reals:
                 known.update(dict.fromkeys(op.outputs, known[first]))  # type: ignore[arg-type]
 
-    def quantisation(self, at: int) -> Quantisation:
-        tensor = self.twins.get(at, self.graph.tensors[at])
+    def quantisation(self, index: int) -> Quantisation:
+        tensor = self.twins.get(index, self.graph.tensors[index])
         if tensor.type != "int8" or len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
             raise Refused("The model's input or output is not quantised to int8: ", *REQUANTISE)
         if not tensor.scale:
@@ -186,6 +189,6 @@ class Walk:
         """The tensor that the last softmax reads, if it lies in the order of the layer's bytes."""
         if self.softmax_input is None:
             return None
-        at, view = self.softmax_input
+        index, view = self.softmax_input
         layer = int(self.network.locate(view.ravel()[:1])[0][0])
-        return at if np.array_equal(view.ravel(), self.network.view_of(layer).ravel()) else None
+        return index if np.array_equal(view.ravel(), self.network.view_of(layer).ravel()) else None

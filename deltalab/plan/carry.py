@@ -12,9 +12,9 @@ import numpy as np
 from deltalab.errors import Refused
 from deltalab.model.geometry import geometry_of
 from deltalab.model.graph import Model
+from deltalab.model.reachable import ancestors
 from deltalab.model.recurrence import Recurrence, State
 from deltalab.model.window import run_layer, windows_of
-from deltalab.plan.equivalents import ancestors
 
 CARRIED_NOTE = (
     "The recurrent state is carried from window to window. That is a different function from the "
@@ -71,7 +71,7 @@ def period_of(model: Model) -> int:
 def streamed_layers(model: Model) -> set[int]:
     """The carried recurrences and all that feeds them."""
     carried = [index for index, layer in enumerate(model.layers) if layer.op.carried]
-    return set().union(*(ancestors(model, index) for index in carried))
+    return set().union(*(ancestors(model.layers, index) for index in carried))
 
 
 def run_over_stream(model: Model, signal: np.ndarray, stride: int) -> list[np.ndarray]:

@@ -12,18 +12,10 @@ from deltalab.model.fixedpoint import Scale
 from deltalab.model.geometry import geometry_of, is_fold
 from deltalab.model.graph import Layer, Model, Read
 from deltalab.model.ops import Across, Binary, Chain, Conv, Lookup, Pool, Weighted
+from deltalab.model.reachable import ancestors
 
 TWIN = "_twin"
 GROUP = 8  # channels stay in whole groups, which the kernels are fastest on
-
-
-def ancestors(model: Model, index: int) -> set[int]:
-    """The layer and all that it depends on."""
-    found = {index}
-    for at in range(index, 0, -1):
-        if at in found:
-            found.update(read.source for read in model.layers[at].reads)
-    return found
 
 
 def sliding_folds(model: Model) -> list[int]:
@@ -54,7 +46,7 @@ def with_twin(model: Model, cut: str) -> Model:
     fold = sliding_folds(model)[-1]
     read = model.layers[fold].reads[0]
     start = [layer.name for layer in model.layers].index(cut)
-    copied = sorted(at for at in ancestors(model, read.source) if at > start)
+    copied = sorted(at for at in ancestors(model.layers, read.source) if at > start)
     place = {at: fold + offset for offset, at in enumerate(copied)}
 
     def redirected(read: Read) -> Read:

@@ -16,25 +16,29 @@ def with_fixed_shapes(
 ) -> Graph:
     """From the real shapes of what the operators give, and the values that no input changes."""
     tensors = list(graph.tensors)
-    for at, shape in shapes.items():
-        data = constants[at].astype(tensors[at].type) if at in constants else None
-        tensors[at] = replace(tensors[at], shape=shape, data=data)
+    for x, shape in shapes.items():
+        data = constants[x].astype(tensors[x].type) if x in constants else None
+        tensors[x] = replace(tensors[x], shape=shape, data=data)
     operators = [op for op in graph.operators if op.outputs[0] not in constants]
     return _without_batches(replace(graph, tensors=tensors, operators=operators))
 
 
 def _without_batches(graph: Graph) -> Graph:
     """SPACE_TO_BATCH_ND becomes a pad, and BATCH_TO_SPACE_ND a crop."""
-    out, new = Editor(graph), dict[int, int]()
+    out = Editor(graph)
+    new = dict[int, int]()
     blocks: dict[int, list[int]] = {}  # of the tensors that lie between the two
     for op in graph.operators:
-        inputs, target = [new.get(at, at) for at in op.inputs], op.outputs[0]
-        shapes, block = [out.shape(at) for at in op.outputs], blocks.get(op.inputs[0])
+        inputs = [new.get(x, x) for x in op.inputs]
+        target = op.outputs[0]
+        shapes = [out.shape(x) for x in op.outputs]
+        block = blocks.get(op.inputs[0])
         if op.kind in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
             sizes, amounts = map(out.data, op.inputs[1:])
             amounts = np.pad(amounts, [(1, len(shapes[0]) - 1 - len(amounts)), (0, 0)])
         if op.kind == "SPACE_TO_BATCH_ND" and shapes[0][0] == sizes.prod():
-            new[target], blocks[target] = out.pad(inputs[0], amounts), sizes.tolist()
+            new[target] = out.pad(inputs[0], amounts)
+            blocks[target] = sizes.tolist()
             continue
         if block and op.kind == "BATCH_TO_SPACE_ND":
             ends = zip(amounts[:, 0].tolist(), shapes[0], strict=True)
@@ -48,7 +52,8 @@ def _without_batches(graph: Graph) -> Graph:
                     f"{op.kind} follows SPACE_TO_BATCH_ND: export the model with a batch size of 1."
                 )
             factors = _factors(block, out.shape(op.inputs[0]) if dilates else shapes[0])
-            shapes, blocks[target] = [(1, *np.multiply(shapes[0][1:], factors).tolist())], block
+            shapes = [(1, *np.multiply(shapes[0][1:], factors).tolist())]
+            blocks[target] = block
             if dilates:
                 dilations = {"DilationHFactor": factors[0], "DilationWFactor": factors[1]}
                 op = replace(op, options=op.options | dilations)
@@ -56,7 +61,7 @@ def _without_batches(graph: Graph) -> Graph:
             new[target] = out.reshape(inputs[0], shapes[0])
         else:
             new.update(zip(op.outputs, out.copy(op, inputs, *shapes), strict=True))
-    return out.pruned(graph.inputs[0], [new.get(at, at) for at in graph.outputs])
+    return out.pruned(graph.inputs[0], [new.get(x, x) for x in graph.outputs])
 
 
 def _factors(block: list[int], shape: tuple[int, ...]) -> list[int]:

@@ -40,7 +40,8 @@ class Time(NamedTuple):
     def axis_in(self, shape: Shape) -> int | None:
         """The axis that holds all of time, and perhaps more."""
         for axis in range(len(shape)):
-            before, through = math.prod(shape[:axis]), math.prod(shape[: axis + 1])
+            before = math.prod(shape[:axis])
+            through = math.prod(shape[: axis + 1])
             if self.outer % before == 0 and through % (self.outer * self.columns) == 0:
                 return axis
         return None
@@ -80,34 +81,37 @@ class Widened(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def without_padding(model: Model) -> Widened | None:
     """Another function, in a .tflite file of its own; or None if no padding can be removed."""
-    origin, whole = model.origin, flatfile.read(model.origin.content)
+    origin = model.origin
+    whole = flatfile.read(origin.content)
     core, ranges = core_of(whole)
     walk = Walk(with_signed_ends(core), origin.input_shape, origin.time_axis)
     walk.run()
     graph = with_fixed_shapes(core, walk.shapes, walk.integers)
-    start, outer = graph.inputs[0], math.prod(origin.input_shape[: origin.time_axis])
+    start = graph.inputs[0]
+    outer = math.prod(origin.input_shape[: origin.time_axis])
     times = {start: Time(outer, model.window)}
     if model.window == 1 or times[start].axis_in(graph.tensors[start].shape) is None:
         return None
     rules = []
     for op in graph.operators:
         rules.append(rule := _rule_for(graph, op, times))
-        found = zip(op.outputs, rule.times if rule else [], strict=False)
-        times.update((at, time) for at, time in found if time.columns > 1)
+        pairs = zip(op.outputs, rule.times if rule else [], strict=False)
+        times.update((y, time) for y, time in pairs if time.columns > 1)
     needs, padded = _needs(graph, rules, times)
     if not padded:
         return None
-    before, after = -needs[start].start, needs[start].stop - model.window
+    before = -needs[start].start
+    after = needs[start].stop - model.window
     new = whole_of(_written(graph, rules, times, needs), ranges)
-    said = replace(whole.metadata, original_macs=model.macs)
-    new = replace(new, description=UNPADDED.format(before, after), metadata=said)
+    metadata = replace(whole.metadata, original_macs=model.macs)
+    new = replace(new, description=UNPADDED.format(before, after), metadata=metadata)
     layout = {"frame_size": model.frame_size} if outer == 1 else {"time_axis": origin.time_axis}
     name = f"{model.name}_unpadded"
     return Widened(load(flatfile.write(new), name=name, **layout), before, after)
 
 
 def _hull(*ranges: range) -> range:
-    return range(min(each.start for each in ranges), max(each.stop for each in ranges))
+    return range(min(part.start for part in ranges), max(part.stop for part in ranges))
 
 
 def _needs(
@@ -118,63 +122,67 @@ def _needs(
     for op in graph.operators:
         if op.kind in ("RESHAPE", "QUANTIZE") and op.inputs[0] in kept:
             kept.update(op.outputs)
-    needs = {at: range(times[at].columns) for at in {*kept, *graph.outputs} if at in times}
+    needs = {x: range(times[x].columns) for x in {*kept, *graph.outputs} if x in times}
     padded = False
     for op, rule in zip(graph.operators[::-1], rules[::-1], strict=True):
-        made = _hull(*[needs[at] for at in op.outputs if at in needs] or [range(1)])
+        made = _hull(*[needs[x] for x in op.outputs if x in needs] or [range(1)])
         needs.update(dict.fromkeys(op.outputs, made))
-        for at in filter(times.__contains__, op.inputs):
-            read = rule.reads(made) if rule else range(times[at].columns)
-            padded = padded or read.start < 0 or read.stop > times[at].columns
-            needs[at] = _hull(read, needs.get(at, read))
+        for x in filter(times.__contains__, op.inputs):
+            read = rule.reads(made) if rule else range(times[x].columns)
+            padded = padded or read.start < 0 or read.stop > times[x].columns
+            needs[x] = _hull(read, needs.get(x, read))
     return needs, padded
 
 
 def _written(
     graph: Graph, rules: list[Rule | None], times: dict[int, Time], needs: dict[int, range]
 ) -> Graph:
-    out, start = Editor(graph), graph.inputs[0]
+    out = Editor(graph)
+    start = graph.inputs[0]
 
-    def shape_of(at: int, columns: range) -> tuple[int, ...]:
-        return times[at].resized(out.shape(at), len(columns)) if at in times else out.shape(at)
+    def shape_of(x: int, columns: range) -> tuple[int, ...]:
+        return times[x].resized(out.shape(x), len(columns)) if x in times else out.shape(x)
 
-    def cropped(at: int, rule: Rule | None, made: range) -> int:
-        if at not in times:
-            return new.get(at, at)
-        time, held = times[at], needs[at]
+    def cropped(x: int, rule: Rule | None, made: range) -> int:
+        if x not in times:
+            return new.get(x, x)
+        time = times[x]
+        held = needs[x]
         read = rule.reads(made) if rule else range(time.columns)
         if read == held:
-            return new[at]
-        rest = math.prod(out.shape(at)) // math.prod(time)
-        x = out.reshape(new[at], (time.outer, len(held), rest))
-        x = out.crop(x, {1: range(read.start - held.start, read.stop - held.start)})
-        return out.reshape(x, shape_of(at, read))
+            return new[x]
+        rest = math.prod(out.shape(x)) // math.prod(time)
+        y = out.reshape(new[x], (time.outer, len(held), rest))
+        y = out.crop(y, {1: range(read.start - held.start, read.stop - held.start)})
+        return out.reshape(y, shape_of(x, read))
 
     new = {start: out.like(start, shape_of(start, needs[start]))}
     for op, rule in zip(graph.operators, rules, strict=True):
         made = needs[op.outputs[0]]
-        inputs = [cropped(at, rule, made) for at in op.inputs]
-        shapes = [shape_of(at, made) for at in op.outputs]
+        inputs = [cropped(x, rule, made) for x in op.inputs]
+        shapes = [shape_of(x, made) for x in op.outputs]
         results = rule.write(out, inputs, shapes) if rule else out.copy(op, inputs, *shapes)
         new.update(zip(op.outputs, results, strict=True))
-    return out.pruned(new[start], [cropped(at, None, range(1)) for at in graph.outputs])
+    return out.pruned(new[start], [cropped(x, None, range(1)) for x in graph.outputs])
 
 
 class Site:
     """An operator, of whose inputs some carry time."""
 
     def __init__(self, graph: Graph, op: Operator, times: dict[int, Time]) -> None:
-        self.op, self.times = op, [times.get(at) for at in op.inputs]
-        self.inputs = [graph.tensors[at] if at >= 0 else Tensor((), "none") for at in op.inputs]
-        self.shapes = [graph.tensors[at].shape for at in op.outputs]
-        self.first = next(at for at, time in enumerate(self.times) if time)
-        self.shape, self.time = self.inputs[self.first].shape, times[op.inputs[self.first]]
+        self.op = op
+        self.times = [times.get(x) for x in op.inputs]
+        self.inputs = [graph.tensors[x] if x >= 0 else Tensor((), "none") for x in op.inputs]
+        self.shapes = [graph.tensors[x].shape for x in op.outputs]
+        self.first = next(place for place, time in enumerate(self.times) if time)
+        self.shape = self.inputs[self.first].shape
+        self.time = times[op.inputs[self.first]]
         axis = self.time.axis_in(self.shape)
         # The axis that is time and nothing else.
         self.axis = axis if axis is not None and self.shape[axis] == self.time.columns else None
 
-    def data(self, at: int) -> np.ndarray:
-        return np.asarray(self.inputs[at].data)
+    def data(self, place: int) -> np.ndarray:
+        return np.asarray(self.inputs[place].data)
 
     def time_on(self, axis: int) -> list[Time]:
         return [Time(math.prod(shape[:axis]), shape[axis]) for shape in self.shapes]
@@ -185,8 +193,8 @@ class Site:
 
 def _rule_for(graph: Graph, op: Operator, times: dict[int, Time]) -> Rule | None:
     """None for an operator that needs the window as a whole, or follows one that does."""
-    varying = [at for at in op.inputs if at >= 0 and graph.tensors[at].data is None]
-    if op.kind not in _RULES or not varying or not all(at in times for at in varying):
+    varying = [x for x in op.inputs if x >= 0 and graph.tensors[x].data is None]
+    if op.kind not in _RULES or not varying or not all(x in times for x in varying):
         return None
     site = Site(graph, op, times)
     rule = _RULES[op.kind](site)
@@ -223,13 +231,14 @@ def _time_of(labels: np.ndarray, columns: int) -> Time | None:
 
 
 def _binary(site: Site) -> Rule | None:
-    columns, shape = site.time.columns, site.shapes[0]
+    columns = site.time.columns
+    shape = site.shapes[0]
     operands = list(zip(site.inputs, site.times, strict=True))
-    found = {_time_of(np.broadcast_to(t.labels(x.shape), shape), columns) for x, t in operands if t}
-    if len(found) > 1 or not (time := found.pop()) or (axis := time.axis_in(shape)) is None:
+    times = {_time_of(np.broadcast_to(t.labels(x.shape), shape), columns) for x, t in operands if t}
+    if len(times) > 1 or not (time := times.pop()) or (axis := time.axis_in(shape)) is None:
         return None
     constants = [(1,) * (len(shape) - len(x.shape)) + x.shape for x, t in operands if not t]
-    return site.unchanged([time]) if all(own[axis] == 1 for own in constants) else None
+    return site.unchanged([time]) if all(sizes[axis] == 1 for sizes in constants) else None
 
 
 def _move(site: Site) -> Rule | None:
@@ -246,12 +255,6 @@ def _move(site: Site) -> Rule | None:
     return site.unchanged([time for time in times if time]) if all(times) else None
 
 
-def _skipped(site: Site, before: int) -> Rule:
-    """An operator that did nothing but pad along time."""
-    assert site.axis is not None
-    return Rule(site.time_on(site.axis), lambda out, inputs, shapes: [inputs[site.first]], before)
-
-
 def _pad(site: Site) -> Rule | None:
     if site.axis is None:
         return None
@@ -264,22 +267,23 @@ def _pad(site: Site) -> Rule | None:
     return Rule(site.time_on(site.axis), write, int(site.data(1)[site.axis, 0]))
 
 
-def _concatenate(site: Site) -> Rule | None:
-    along_time = site.op.options.get("Axis", 0) % len(site.shape) == site.axis
-    if site.axis is not None and along_time and sum(map(bool, site.times)) == 1:
-        return _skipped(site, sum(x.shape[site.axis] for x in site.inputs[: site.first]))
-    return _move(site)
-
-
-def _gather(site: Site) -> Rule | None:
-    if site.op.options.get("Axis", 0) % len(site.shape) != site.axis:
+def _joined(site: Site) -> Rule | None:
+    """Along time, a CONCATENATION may pad with constants, and a GATHER with its input's columns."""
+    axis = site.op.options.get("Axis", 0) % len(site.shape)
+    if axis != site.axis or sum(map(bool, site.times)) > 1:
         return _move(site)
-    indices, columns = site.data(1), site.time.columns
-    if indices.ndim == 1 and 2 * columns > len(indices):  # a pad with the tensor's own columns
-        for before in np.flatnonzero(indices == 0).tolist():
-            if np.array_equal(indices[before : before + columns], np.arange(columns)):
-                return _skipped(site, before)
-    return _slice(site) if indices.size == 1 else None
+    befores = [sum(x.shape[axis] for x in site.inputs[: site.first])]
+    if site.op.kind == "GATHER":
+        indices = site.data(1)
+        if indices.size == 1:
+            return _slice(site)
+        columns = np.arange(site.time.columns)
+        is_pad = indices.ndim == 1 and len(indices) < 2 * len(columns)  # and no repeat
+        starts = np.flatnonzero(indices == 0).tolist() if is_pad else []
+        befores = [n for n in starts if np.array_equal(indices[n:][: len(columns)], columns)]
+    if not befores:
+        return None
+    return Rule(site.time_on(axis), lambda out, inputs, shapes: [inputs[site.first]], befores[0])
 
 
 def _slice(site: Site) -> Rule | None:
@@ -288,9 +292,10 @@ def _slice(site: Site) -> Rule | None:
     taken = MOVES[site.op.kind](site.op.options, places, *settings)
     if (axis := site.axis) is None or (np.diff(taken.ravel()) < 0).any():
         return None
-    kept = [np.unique(each).tolist() for each in np.unravel_index(taken.ravel(), site.shape)]
+    kept = [np.unique(indices).tolist() for indices in np.unravel_index(taken.ravel(), site.shape)]
     ranges = [range(k[0], k[-1] + 1, k[1] - k[0] if k[1:] else 1) for k in kept]
-    time, step = Time(math.prod(map(len, ranges[:axis])), len(ranges[axis])), ranges[axis].step
+    time = Time(math.prod(map(len, ranges[:axis])), len(ranges[axis]))
+    step = ranges[axis].step
 
     def write(out: Editor, inputs: list[int], shapes: list[Shape]) -> list[int]:
         along = {axis: range(0, out.shape(inputs[0])[axis], step)}
@@ -300,12 +305,14 @@ def _slice(site: Site) -> Rule | None:
 
 
 def _slide(site: Site) -> Rule | None:
-    op, axis = site.op, site.axis
-    if axis not in (1, 2):
+    op = site.op
+    axis = site.axis
+    if not axis or axis == 3:
         return site.unchanged([site.time]) if axis == 0 else None
-    assert axis is not None
     slides = slides_of(op.kind, op.options, site.shape, site.inputs)
-    along, side, other = slides[axis - 1], slides[2 - axis], 3 - axis
+    along = slides[axis - 1]
+    side = slides[2 - axis]
+    other = 3 - axis
     amounts = np.zeros((4, 2), int)
     amounts[other] = side.before, side.after(site.shape[other])
 
@@ -315,7 +322,8 @@ def _slide(site: Site) -> Rule | None:
             return out.copy(valid, [out.pad(inputs[0], amounts), *inputs[1:]], *shapes)
         # No pad gives what a pool ignores. So it stays "same", and its edges in time are dropped.
         every = replace(op, options=op.options | {f"Stride{' HW'[axis]}": 1})
-        length, start = out.shape(inputs[0])[axis], (along.kernel - 1) // 2
+        length = out.shape(inputs[0])[axis]
+        start = (along.kernel - 1) // 2
         (pooled,) = out.copy(every, inputs, (*shapes[0][:axis], length, *shapes[0][axis + 1 :]))
         return [out.crop(pooled, {axis: range(start, length, along.stride)[: shapes[0][axis]]})]
 
@@ -333,6 +341,5 @@ _RULES: dict[str, Callable[[Site], Rule | None]] = {
     **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _pad),
     **dict.fromkeys(["STRIDED_SLICE", "SLICE"], _slice),
     "RESHAPE": _reshape,
-    "CONCATENATION": _concatenate,
-    "GATHER": _gather,
+    **dict.fromkeys(["CONCATENATION", "GATHER"], _joined),
 }
