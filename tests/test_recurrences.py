@@ -178,13 +178,22 @@ def test_what_pytorch_and_keras_export(path, onnx):
 
 
 @pytest.mark.parametrize(
-    ("name", "recurrences"), [("tf24_open_batch", 4), ("tf_keras_flex", 3), ("keras_flex", 3)]
+    ("name", "recurrences"),
+    [("tf24_open_batch", 4), ("tf28_flex", 1), ("tf_keras_flex", 3), ("keras_flex", 3)],
 )
 @pytest.mark.usefixtures("few_windows")
 def test_keras_loops_with_an_open_batch_size(name, recurrences, onnx):
-    conversion = dl.convert(FOLDER / "open" / f"{name}.tflite", WORKOUT)
+    conversion = dl.convert(FOLDER / "keras" / f"{name}.tflite", WORKOUT)
     assert sum(layer.op.recurrent_state for layer in conversion.model.layers) == recurrences
     assert conversion.agreement > 0.96
+    assert_parity(dl.check_parity(dl.make_plan(conversion.model, 8), core=None, quick=True))
+
+
+@pytest.mark.usefixtures("few_windows")
+def test_a_fused_lstm_in_float_stays_fused(onnx):
+    conversion = dl.convert(FOLDER / "keras" / "fused_lstm.tflite", WORKOUT)
+    graph = flatfile.read(conversion.model.origin.content)
+    assert any(op.kind.endswith("LSTM") for op in graph.operators) and conversion.agreement > 0.97
     assert_parity(dl.check_parity(dl.make_plan(conversion.model, 8), core=None, quick=True))
 
 
@@ -192,14 +201,25 @@ def test_flex_lists_give_what_the_same_network_does_without_them(onnx):
     from deltalab.conversion.tflite_file import TfliteFile
 
     inputs = np.random.default_rng(0).normal(size=(8, 1, 32, 6)).astype("f4")
-    files = (FOLDER / "open" / f"{name}.tflite" for name in ("keras_flex", "keras_batch_of_1"))
+    files = (FOLDER / "keras" / f"{name}.tflite" for name in ("keras_flex", "keras_batch_of_1"))
     with_lists, without = (TfliteFile(file.read_bytes(), None, None).run(inputs) for file in files)
     assert np.allclose(with_lists, without, atol=1e-5) and np.ptp(without, axis=1).max() > 0.1
 
 
-def test_another_keras_cell_is_refused(onnx):
-    with pytest.raises(dl.Refused, match=r"other activations.*unroll=True"):
+@pytest.mark.usefixtures("few_windows")
+def test_another_keras_cell_is_unrolled_and_told_why(onnx, monkeypatch):
+    conversion = dl.convert(FOLDER / "other_gates.tflite", WORKOUT)
+    assert "unrolled because its step has other activations" in repr(conversion)
+    assert conversion.agreement > 0.97
+    assert_parity(dl.check_parity(dl.make_plan(conversion.model, 40), core=None, quick=True))
+    monkeypatch.setattr("deltalab.limits.OPERATORS", 200)
+    with pytest.raises(dl.Refused, match=r"too many operators.*other activations"):
         dl.convert(FOLDER / "other_gates.tflite", WORKOUT)
+
+
+def test_a_loop_that_starts_from_the_state_of_a_fused_lstm_is_refused(onnx):
+    with pytest.raises(dl.Refused, match=r"fault of the converter.*open batch"):
+        dl.convert(FOLDER / "keras" / "shared_state.tflite", WORKOUT)
 
 
 def one_node(onnx, kind, output, state_as_input=False, **attributes):

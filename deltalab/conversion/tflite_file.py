@@ -62,7 +62,7 @@ class TfliteFile:
     def time_axes(self) -> list[int | None]:
         """The axes that may be time, the likeliest first. None is the one that loading takes."""
         others = [axis for axis, size in enumerate(self.shape) if size > 1]
-        others += [0] if len(self.shape) == 2 else []  # a single sample
+        others += [others[0] - 1] if others == [len(self.shape) - 1] else []  # a single sample
         return [self._open_axis] if self._open_axis else [None, *others]
 
     def run(self, inputs: np.ndarray) -> list[np.ndarray]:
@@ -70,7 +70,9 @@ class TfliteFile:
 
     def translate(self, shape: tuple[int, ...], axis: int, *_: np.ndarray) -> Graph:
         """The graph behind an input of [1, window, channels], which needs no option to load."""
-        graph = _in_plain_steps(with_own_loops(self.outline))
+        graph, unrolled = with_own_loops(self.outline)
+        graph = _in_plain_steps(_settled(graph, self.shape) if unrolled else graph)
+        self.notes += unrolled
         out = FloatGraph(graph)
         start = out.tensor((1, shape[axis], math.prod(shape) // shape[axis]))
         if out.shape(start) == self.shape and math.prod(shape[:axis]) == 1:
