@@ -133,6 +133,10 @@ def test_keras_upsamples_with_an_operator_that_tflm_lacks():
     assert_parity(dl.check_parity(dl.make_plan(found.model, 3), core=None))
 
 
+def test_a_dense_model_of_one_sample_needs_no_option():
+    assert dl.convert(FIELD / "fake_quantised.tflite", NOISE).model.window == 1
+
+
 def test_an_output_without_axes():
     net = onnx_file(("ReduceMax", [0], {"keepdims": 0}), ("Sigmoid", [1]), shape=(1, 3, 21))
     found = dl.convert(net, NOISE)

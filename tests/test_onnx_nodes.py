@@ -250,3 +250,8 @@ def test_old_opsets_keep_their_meaning(opset, node):
 def test_fused_nodes_new_opsets_and_other_forms_follow_onnxruntime(opset, nodes):
     content = onnx_file(*nodes, opset=opset)
     assert overall_error(content, dl.convert(content, NOISE).model) < 0.06
+
+
+def test_too_many_nodes_are_refused_before_any_recording_is_read():
+    with pytest.raises(dl.Refused, match="10,001 operators, over the limit"):
+        dl.convert(onnx_file(*(("Tanh", [n]) for n in range(10_001))), "absent.csv")

@@ -6,7 +6,7 @@ from itertools import groupby
 from string import Template
 
 from deltalab.assets import FIRMWARE
-from deltalab.codegen.ends import ends_in_c
+from deltalab.codegen.accessors import ends_in_c
 from deltalab.codegen.layers import LayerWriter, step_call
 from deltalab.errors import Refused
 from deltalab.kernels import text

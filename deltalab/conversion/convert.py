@@ -91,6 +91,7 @@ def convert(
             "deltalab's folder, or pip install ai-edge-litert onnx onnxruntime"
         )
     from deltalab.conversion.attempts import best_attempt
+    from deltalab.conversion.blame import weakest_layer
     from deltalab.conversion.onnx_file import OnnxFile
     from deltalab.conversion.tflite_file import TfliteFile
 
@@ -130,8 +131,8 @@ def convert(
         raise Refused(square, twins[0], " or ", twins[1], ".")
     rows = best.run(windows.unseen)
     comparison = compare_outputs(model, expected, rows, windows.labels, classes, windows.overlap)
-    comparison = replace(comparison, data="the calibration data")
-    model = judged(model, comparison, LEAST_AGREEMENT, accept_loss, best.weakest_layer)
+    comparison = replace(comparison, measure="Accuracy on the calibration data")
+    model = judged(model, comparison, LEAST_AGREEMENT, accept_loss, lambda: weakest_layer(best))
     if not allow_clipping and (refusal := best.refusal(model)):
         raise refusal
 

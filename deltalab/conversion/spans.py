@@ -19,6 +19,10 @@ SELECTING = (*MOVES, "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINI
 # A score this far below the top one has no probability that a byte could hold, among a few.
 _DEPTHS = {"SOFTMAX": 7, "LOG_SOFTMAX": 16}
 FEW_SCORES = 8
+LEAST_SCORE = 0.01  # tflite-micro's softmax needs a scale that is not too fine
+OF_ZEROS = 1e-6  # a scale for a tensor that is always 0
+TINY = 1e-15  # float32 still holds the product of two such scales
+SAME_VALUE = 0.01  # of a step
 GRID = 4096  # points at which a function is looked at: many for each step
 FAR = 16  # times its input's span: where a function's value may reach an output's limit
 RARE_CLIPPING = 0.01  # of an input's channel: well under what reading a recording refuses
@@ -27,7 +31,7 @@ RARE_CLIPPING = 0.01  # of an input's channel: well under what reading a recordi
 def spanning(low: float, high: float, finest: float = 0) -> Quantised:
     """Zero is always exact."""
     low = min(low, 0)
-    scale = float(np.float32(max((max(high, 0) - low) / 255 or 1e-6, finest, 1e-15)))
+    scale = float(np.float32(max((max(high, 0) - low) / 255 or OF_ZEROS, finest, TINY)))
     return scale, int(np.clip(round(-128 - low / scale), -128, 127))
 
 
@@ -90,13 +94,13 @@ class Spans(dict[int, Span]):
     def _near_the_top(self, x: int, depth: float) -> Span:
         low, high, some = self.seen[x]
         depth += np.log(max(1, some.shape[-1] / FEW_SCORES))  # many add up
-        return max(low, float(some.max(axis=-1).min()) - depth), max(high, 0.01)
+        return max(low, float(some.max(axis=-1).min()) - depth), max(high, LEAST_SCORE)
 
     def _where_it_varies(self, function: Function, x: int, y: int) -> Span:
         low, high = self.seen[x].span
         values = function(grid := np.linspace(low, high, GRID))
         step = spanning(*self[y])[0]
-        if np.abs(values - grid.clip(values.min(), values.max())).max() < step / 100:
+        if np.abs(values - grid.clip(values.min(), values.max())).max() < SAME_VALUE * step:
             return self[y]  # it only clamps, as the bytes of x then do by themselves
         values = values.clip(*self[y])
         first, last = (int(np.argmax(np.abs(v - v[0]) > step / 2)) for v in (values, values[::-1]))

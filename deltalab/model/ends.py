@@ -10,6 +10,7 @@ import numpy as np
 from deltalab.errors import Refused, Setting, check_number
 
 SOUND = "sound"  # the one unit of a model that takes raw sound, however long its frames
+SAME_RATE = 0.01  # a rate that is this near to the model's is that rate, rounded
 _LISTS = ("channels", "units", "classes")
 
 
@@ -31,7 +32,7 @@ class Metadata:
         if rate is None:
             return self
         check_number("sample rate", rate)
-        if self.sample_rate and abs(rate / self.sample_rate - 1) > 0.01:
+        if self.sample_rate and abs(rate / self.sample_rate - 1) > SAME_RATE:
             raise Refused(
                 f"The model says that it takes {self.sample_rate:g} Hz, not {rate:g}: leave out ",
                 Setting("sample_rate"),
@@ -147,4 +148,6 @@ class Output:
     def top(self, rows: np.ndarray) -> np.ndarray:
         """Which of the `contenders` is the largest; or for a single one, 1 for a yes."""
         scores = rows[:, self.contenders]
-        return scores.argmax(axis=1) if self.size > 1 else 1 * (scores[:, 0] > self.threshold_byte)
+        if self.size > 1:
+            return scores.argmax(axis=1)
+        return (scores[:, 0] > self.threshold_byte).astype(int)

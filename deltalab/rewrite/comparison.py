@@ -73,7 +73,7 @@ class Comparison:
     about_labels: str
     classes: tuple[str, ...]  # their names, where those are known
     cautions: list[str]  # why the recording proves little
-    data: str = "this recording"
+    measure: str = "Accuracy"
 
     @property
     def agreement(self) -> float:
@@ -89,7 +89,7 @@ class Comparison:
         if self.accuracy:
             before, after = self.accuracy
             lines.append(
-                f"Accuracy on {self.data} is {before:.1%} before, and {after:.1%} after. A window "
+                f"{self.measure} is {before:.1%} before, and {after:.1%} after. A window "
                 f"counts as its middle sample's label. {self.about_labels}".strip()
             )
         return "\n".join([*lines, *(f"Warning: {caution}" for caution in self.cautions)])
@@ -115,8 +115,10 @@ def compare_outputs(
         fitting = model.output_with(len(set(labels)))
         deciding = fitting if fitting.kind == "scores" and not names else deciding
         values = expected[model.outputs.index(deciding)].reshape(len(rows), -1)
-        decided = values.argmax(axis=1) if deciding.size > 1 else values[:, 0] > deciding.threshold
-        truth, about_labels, names = truth_of(deciding, names, labels, 1 * decided, bool(classes))
+        decided = values.argmax(axis=1)
+        if deciding.size == 1:
+            decided = np.where(values[:, 0] > deciding.threshold, 1, 0)
+        truth, about_labels, names = truth_of(deciding, names, labels, decided, bool(classes))
         accuracy = float(np.mean(decided == truth)), float(np.mean(deciding.top(rows) == truth))
         if not names and not (deciding.are_classes and deciding is model.deciding):
             names = tuple(map(str, range(deciding.classes)))  # so that the file keeps the choice
