@@ -85,7 +85,7 @@ def test_a_fault_in_the_c_is_caught_before_a_saturated_softmax(monkeypatch):
     class Damaged(Emulated):
         def start(self):
             super().start()
-            self.machine.write(self.state + self.plan.offset_of("mean_1_totals"), b"\x40\x01" * 32)
+            self.machine.write(self.state + self.plan.offsets["mean_1_totals"], b"\x40\x01" * 32)
 
     monkeypatch.setattr(parity_module, "Emulated", Damaged)
     found = dl.check_parity(dl.make_plan(dl.shipped()), dl.workout()[:140])
@@ -119,7 +119,7 @@ def test_where_the_output_never_changes_an_inner_tensor_is_checked(monkeypatch):
     class Damaged(Emulated):
         def start(self):
             super().start()
-            self.machine.write(self.state + plan.offset_of("mean_1_totals"), b"\x40\x01" * 8)
+            self.machine.write(self.state + plan.offsets["mean_1_totals"], b"\x40\x01" * 8)
 
     monkeypatch.setattr(parity_module, "Emulated", Damaged)
     assert not dl.check_parity(plan).ok

@@ -34,7 +34,7 @@ class Calls:
             self.body, self.out = [], f"s->arena + {self.offsets[at]}"
             self._call()
             signature = f"DL_CALLED int {layer.name}(model_state *s, cmsis_nn_context *work)"
-            self.functions.append(text.function("", signature, [*self.body, "return 0;"]))
+            self.functions.append(text.function(signature, [*self.body, "return 0;"]))
 
     def files(self) -> dict[str, str]:
         calls = [f"status |= {layer.name}(s, &work);" for layer in self.model.layers[1:]]
@@ -47,8 +47,8 @@ class Calls:
             "static int32_t larger(int32_t a, int32_t b) { return a > b ? a : b; }",
             *self.constants,
             *self.functions,
-            text.function("", "int32_t model_init(void)", [*init, "return most;"]),
-            text.function("", signature, [*push, "return status;"]),
+            text.function("int32_t model_init(void)", [*init, "return most;"]),
+            text.function(signature, [*push, "return status;"]),
         ]
         return {"model.c": "\n\n".join(parts) + "\n", "mean.h": joined(["mean.h"])}
 

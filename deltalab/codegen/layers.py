@@ -1,10 +1,14 @@
 """The C functions of each layer: where its columns are, and how they are computed."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
 
 from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
-from deltalab.model.graph import Layer, Read
+from deltalab.model.graph import Read
 from deltalab.plan.plan import Action, Folding, Plan, Ring, Run, Store
 
 
@@ -16,7 +20,7 @@ def step_name(plan: Plan, run: Run) -> str:
 def _takes_columns(plan: Plan, run: Run) -> bool:
     """A step that always does the same columns has them as constants, which compile tighter."""
     others = plan.steps[run.layer, run.action, run.read]
-    return any(other.edges or (other.first, other.end) != (run.first, run.end) for other in others)
+    return any(other.edges or other.columns != run.columns for other in others)
 
 
 def step_call(plan: Plan, run: Run) -> str:
@@ -26,113 +30,116 @@ def step_call(plan: Plan, run: Run) -> str:
     return f"{step_name(plan, run)}(s, {run.first}, {end});"
 
 
-def slot(name: str, ring: Ring, index: str, most: int) -> str:
-    """Ring.slot in C, for an index of at most `most`."""
+def _slot_offset(name: str, ring: Ring, place: str, most: int, size: int) -> tuple[int, str]:
+    """Ring.slot in C, times `size`, for a place of at most `most`. It is a term for text.linear."""
+    unsigned = "(uint32_t)i" if place == "i" else f"(uint32_t)({place})"
     if ring.slots == 1:
-        within = "0"
+        slot = "0"
     elif ring.advance % ring.slots and most <= ring.slots:
-        within = f"dl_ahead(s->{name}_head, (uint32_t)({index}), {ring.slots})"
+        slot = f"dl_ahead(s->{name}_head, {unsigned}, {ring.slots})"
     elif ring.advance % ring.slots:
-        within = f"dl_around(s->{name}_head, (uint32_t)({index}), {ring.slots}, {most})"
+        slot = f"dl_around(s->{name}_head, {unsigned}, {ring.slots}, {most})"
     else:
-        wrapped = f"dl_wrapped((uint32_t)({index}), {ring.slots}, {most})"
-        within = wrapped if most >= ring.slots else index
-    within = within.replace("(uint32_t)(i)", "(uint32_t)i")
-    phase = (ring.slots * (ring.phases > 1), f"s->phase_of_{ring.phases}")
-    return text.linear(phase, (within != "0", within))
-
-
-def _scaled(size: int, index: str) -> tuple[int, str]:
-    return size * (index != "0"), f"({index})" if " " in index and size != 1 else index
+        slot = f"dl_wrapped({unsigned}, {ring.slots}, {most})" if most >= ring.slots else place
+    if ring.phases > 1:
+        slot = text.linear((ring.slots, f"s->phase_of_{ring.phases}"), (slot != "0", slot))
+    return 0 if slot == "0" else size, slot if size == 1 else text.grouped(slot)
 
 
 class LayerWriter:
     """Writes one layer's functions. It is the CallSite at which the layer's kernel is called."""
 
     def __init__(self, plan: Plan, index: int, constants: Constants) -> None:
-        self.plan, self.index, self.constants, self.kernels = plan, index, constants, plan.kernels
-        self.layer: Layer = plan.model.layers[index]
-        self.name, self.state = self.layer.name, f"{constants.prefix}_state *s"
+        self.plan = plan
+        self.index = index
+        self.constants = constants
+        self.kernels = plan.kernels
+        self.layer = plan.model.layers[index]
+        self.name = self.layer.name
+        self.state = f"{constants.prefix}_state *s"
         self.out = f"{self.name}_at(s, i)"
+        self.first_real = self._first_real(index)
+        self.first_edge = plan.geometry[index].shared.stop
 
-    def functions(self) -> list[str]:
-        found = [self._accessor()]
-        if self.index in self.plan.folds:
-            found.append(self._totals_accessor())
+    def functions(self) -> Iterator[str]:
+        yield self._accessor()
+        if self.index not in self.kernels:  # the input
+            return
+        kernel = self.kernels[self.index]
+        kernel.define(self)
+        is_fold = self.index in self.plan.folds
+        if is_fold:
+            yield self._totals_accessor()
         for runs in (runs for key, runs in self.plan.steps.items() if key[0] == self.index):
-            run, kernel = runs[0], self.kernels[self.index]
-            body = self._fold(run) if self.index in self.plan.folds else kernel.call(self)
+            run = runs[0]
+            body = self._fold(run) if is_fold else kernel.call(self)
             if run in self.plan.spelled:
-                found += self._spelled_out(runs, body)
-                continue
-            columns = ", int first, int end" if _takes_columns(self.plan, run) else ""
-            if not columns and any(re.search(r"\bend\b", line) for line in body):
-                body.insert(0, f"int first = {run.first}, end = {run.end};")
-            signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{columns})"
-            found.append(text.function("", signature, body))
-        return found
+                yield from self._spelled_out(runs, body)
+            elif _takes_columns(self.plan, run):
+                yield self._step(run, body, ", int first, int end")
+            else:
+                if re.search(r"\bend\b", "\n".join(body)):
+                    body.insert(0, f"int first = {run.first}, end = {run.end};")
+                yield self._step(run, body)
 
-    def _spelled_out(self, runs: list[Run], body: list[str]) -> list[str]:
+    def _step(self, run: Run, body: list[str], parameters: str = "") -> str:
+        signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{parameters})"
+        return text.function(signature, body)
+
+    def _spelled_out(self, runs: list[Run], body: list[str]) -> Iterator[str]:
         """A copy of `body` for each call of the kernel, in which every column is a constant."""
         name = step_name(self.plan, runs[0]).rpartition("_")[0]
         loops = re.sub(r"DL_ROLLED(?=\s+for)", "DL_SPELLED", "\n".join(body))
         body = loops.replace("DL_ROLLED", "DL_TWICE").splitlines()  # what is left goes over a pair
-        found = [
-            text.function("", f"DL_INLINE void {name}({self.state}, int first, int end)", body)
-        ]
+        yield text.function(f"DL_INLINE void {name}({self.state}, int first, int end)", body)
         most = self.kernels[self.index].columns_at_once
         for run in runs:
-            starts = range(run.first, run.end, most)
-            calls = [f"{name}(s, {at}, {min(at + most, run.end)});" for at in starts]
-            signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state})"
-            found.append(text.function("", signature, calls))
-        return found
+            calls = [f"{name}(s, {i}, {min(i + most, run.end)});" for i in run.columns[::most]]
+            yield self._step(run, calls)
 
     def _accessor(self) -> str:
         def address(store: Store) -> str:
-            index = text.linear((1, "i"), (-store.columns.start, ""))
-            kept = store.scratch_offset is None
-            at = slot(self.name, store.ring, index, len(store.columns) - 1)
-            base = f"s->{self.name}_ring" if kept else "s->scratch"
-            offset = (store.scratch_offset or 0, "")
-            return f"return {text.linear((1, base), offset, _scaled(self.layer.features, at))};"
+            place = text.linear((1, "i"), (-store.columns.start, ""))
+            slot = _slot_offset(
+                self.name, store.ring, place, len(store.columns) - 1, self.layer.features
+            )
+            base = f"s->{self.name}_ring" if store.is_kept else "s->scratch"
+            return f"return {text.linear((1, base), (store.scratch_offset, ''), slot)};"
 
         stores = self.plan.stores[self.index]
-        body = []
-        for store, following in zip(stores, stores[1:], strict=False):  # noqa: RUF007
+        body = ["(void)i;"] if len(stores) == stores[0].ring.slots == 1 else []
+        for store, following in pairwise(stores):
             body += text.block(f"if (i < {following.columns.start})", [address(store)])
         body.append(address(stores[-1]))
-        if len(stores) == 1 and stores[0].ring.slots == 1:
-            body.insert(0, "(void)i;")
         plural = "s" if self.layer.columns > 1 else ""
         about = f"{self.name}: {self.layer.columns} column{plural} of {self.layer.features} bytes"
-        return text.function(about, f"DL_INLINE int8_t *{self.name}_at({self.state}, int i)", body)
+        signature = f"DL_INLINE int8_t *{self.name}_at({self.state}, int i)"
+        return text.function(f"/* {about} */\n{signature}", body)
 
-    def _outside(self, read: Read, at: str) -> list[str]:
-        """The conditions under which the tap `at` of some column of this plan is padding."""
-        runs, columns = self.plan.steps[self.index, Action.COMPUTE, 0], self._source(read).columns
-        lowest = min(run.first for run in runs) * read.stride - read.pad
-        highest = (max(run.end for run in runs) - 1) * read.stride - read.pad + read.reach
-        conditions = [f"{at} >= {columns}"] if highest >= columns else []
+    def _outside(self, read: Read, column: str) -> list[str]:
+        """The conditions under which a tap, on that column of the source, is padding."""
+        runs = self.plan.steps[self.index, Action.COMPUTE, 0]
+        end = self.plan.model.layers[read.source].columns
+        taps = read.taps(np.array([edge for run in runs for edge in (run.first, run.end - 1)]))
+        conditions = [f"{column} >= {end}"] if taps.max() >= end else []
         if self.index in self.plan.streamed and read.pad > 0:  # the stream's start is padded
-            return [f"{at} < {self._first_real(read.source)}", *conditions]
-        return [f"{at} < 0", *conditions] if lowest < 0 else conditions
-
-    def _source(self, read: Read) -> Layer:
-        return self.plan.model.layers[read.source]
+            return [f"{column} < {self._first_real(read.source)}", *conditions]
+        return [f"{column} < 0", *conditions] if taps.min() < 0 else conditions
 
     def tap(self, read: Read, tap: str = "") -> str:
-        source = self._source(read)
-        at = text.linear((read.stride, "i"), (read.dilation * bool(tap), tap), (-read.pad, ""))
-        outside = self._outside(read, at)
+        source = self.plan.model.layers[read.source]
+        column = text.linear(
+            (read.stride, "i"), (read.dilation if tap else 0, tap), (-read.pad, "")
+        )
+        outside = self._outside(read, column)
         if not outside:
-            return f"{source.name}_at(s, {at})"
+            return f"{source.name}_at(s, {column})"
         padding = "NULL"
         if read.fill is not None:
             padding = f"(const int8_t *){self.constants.padding(read.fill, source.features)}"
         if not self.plan.stores[read.source]:
             return padding
-        return f"{' || '.join(outside)} ? {padding} : {source.name}_at(s, {at})"
+        return f"{' || '.join(outside)} ? {padding} : {source.name}_at(s, {column})"
 
     def pads(self, read: Read) -> bool:
         return bool(self._outside(read, "i"))
@@ -142,73 +149,67 @@ class LayerWriter:
             return [f"const int8_t *taps[1] = {{{self.tap(read)}}};"]
         fill = [f"taps[j] = {self.tap(read, 'j')};"]
         loop = text.block(f"for (int j = 0; j < {read.kernel}; j++)", fill)
-        loop = ["DL_UNROLL", *loop] if read.kernel <= 8 else loop
+        loop = ["DL_UNROLL", *loop] if read.kernel <= text.MOST_UNROLLED else loop
         return [f"const int8_t *taps[{read.kernel}];", *loop]
 
-    def each_column(self, body: list[str]) -> list[str]:
-        return ["DL_ROLLED", *text.block(text.EACH_COLUMN, body)]
-
-    @property
-    def first_real(self) -> str:
-        return self._first_real(self.index)
-
-    @property
-    def first_edge(self) -> int:
-        return self.plan.geometry[self.index].shared.stop
-
-    def _first_real(self, layer: int) -> str:
-        return text.linear((self.plan.streamed[layer], "(int)s->warmup"))
+    def _first_real(self, index: int) -> str:
+        return text.linear((self.plan.streamed.get(index, 0), "(int)s->warmup"))
 
     def _totals_accessor(self) -> str:
-        ring, totals = self.plan.folds[self.index].totals, self.plan.fold_kernel(self.index).totals
-        kind = f"int{8 * totals.item_bytes}_t"
-        at = _scaled(totals.length, slot(self.name, ring, "ahead", ring.slots - 1))
+        ring = self.plan.folds[self.index].totals
+        totals = self.plan.fold_kernel(self.index).totals
+        slot = _slot_offset(self.name, ring, "ahead", ring.slots - 1, totals.length)
         body = ["(void)ahead;"] if ring.slots == 1 else []
-        body.append(f"return {text.linear((1, f's->{self.name}_totals'), at)};")
-        signature = f"DL_INLINE {kind} *{self.name}_totals({self.state}, int ahead)"
-        return text.function("The totals of this window, or of a later one.", signature, body)
+        body.append(f"return {text.linear((1, f's->{totals.name}'), slot)};")
+        signature = (
+            f"DL_INLINE int{8 * totals.item_bytes}_t *{totals.name}({self.state}, int ahead)"
+        )
+        return text.function(
+            f"/* The totals of this window, or of a later one. */\n{signature}", body
+        )
 
     def _fold(self, run: Run) -> list[str]:
-        kernel, fold = self.plan.fold_kernel(self.index), self.plan.folds[self.index]
+        kernel = self.plan.fold_kernel(self.index)
+        fold = self.plan.folds[self.index]
         totals = f"{self.name}_totals(s, 0)"
-        if run.action is Action.CLEAR:
-            return kernel.clear(self, totals)
         edges = f"s->{self.name}_totals + {fold.totals.size * kernel.totals.length}"
         out = f"{self.name}_at(s, 0)"
-        if run.action is Action.COMPUTE and fold.edges_apart:
-            merge = kernel.merge(self, edges, totals)
-            return [*merge, *kernel.finish(self, edges, out), *kernel.clear(self, edges)]
-        if run.action is Action.COMPUTE:
-            return kernel.finish(self, totals, out)
-        if run.action is Action.ADD_EDGE:
-            return self._take(run, edges)
-        if run.action is Action.SPREAD:
-            oldest = text.linear((fold.shared.start, ""), (fold.advance, "ahead"))
-            later = [
-                f"const int oldest = {oldest}; /* that window's first shared column */",
-                "first = first > oldest ? first : oldest;",
-                *self._take(run, f"{self.name}_totals(s, ahead)", fold.advance),
-            ]
-            return text.block(f"for (int ahead = 0; ahead < {fold.totals.slots}; ahead++)", later)
-        guard: list[str] = []
-        if fold.mode is Folding.SLIDE and run.action is Action.REMOVE:
-            guard = text.block("if (s->warmup)", ["return;"])
-        elif fold.mode is Folding.SLIDE:
-            phases = fold.totals.phases
-            rounds = "s->warmup" if phases == 1 else f"((s->warmup + {phases - 1}) / {phases})"
-            oldest = text.linear((fold.shared.start, ""), (fold.advance, f"(int){rounds}"))
-            guard = text.block(
-                f"if (s->warmup && first < {oldest}) /* in no real window */",
-                [f"first = {oldest};"],
-            )
-        return [*guard, *self._take(run, totals)]
+        match run.action:
+            case Action.CLEAR:
+                return [kernel.clear(totals)]
+            case Action.COMPUTE if fold.edges_apart:
+                return [kernel.merge(edges, totals), kernel.finish(edges, out), kernel.clear(edges)]
+            case Action.COMPUTE:
+                return [kernel.finish(totals, out)]
+            case Action.ADD_EDGE:
+                return self._take(run, edges)
+            case Action.SPREAD:
+                oldest = text.linear((fold.shared.start, ""), (fold.advance, "ahead"))
+                later = [
+                    f"const int oldest = {oldest}; /* that window's first shared column */",
+                    "first = first > oldest ? first : oldest;",
+                    *self._take(run, f"{self.name}_totals(s, ahead)", fold.advance),
+                ]
+                return text.block(
+                    f"for (int ahead = 0; ahead < {fold.totals.slots}; ahead++)", later
+                )
+            case Action.REMOVE:
+                return text.block("if (s->warmup)", ["return;"]) + self._take(run, totals)
+        if fold.mode is not Folding.SLIDE:
+            return self._take(run, totals)
+        phases = fold.totals.phases
+        rounds = "s->warmup" if phases == 1 else f"((s->warmup + {phases - 1}) / {phases})"
+        oldest = text.linear((fold.shared.start, ""), (fold.advance, f"(int){rounds}"))
+        too_old = f"if (s->warmup && first < {oldest}) /* in no real window */"
+        return text.block(too_old, [f"first = {oldest};"]) + self._take(run, totals)
 
     def _take(self, run: Run, totals: str, advance: int = 0) -> list[str]:
         """With an `advance`, the totals are those of the window that is `ahead`."""
-        kernel, read = self.plan.fold_kernel(self.index), self.layer.reads[run.read]
+        kernel = self.plan.fold_kernel(self.index)
+        read = self.layer.reads[run.read]
         source = self.plan.model.layers[read.source].name
         tap = text.linear((1, "i"), (read.pad, ""), (-advance, "ahead"))
         return [
             f"int{8 * kernel.totals.item_bytes}_t *totals = {totals};",
-            *kernel.take(self, source, tap, -1 if run.action is Action.REMOVE else 1),
+            *kernel.take(source, tap, -1 if run.action is Action.REMOVE else 1),
         ]

@@ -1,6 +1,7 @@
 """Puts the files of an export together."""
 
 import re
+import textwrap
 from collections.abc import Iterable
 from itertools import groupby
 from string import Template
@@ -11,7 +12,8 @@ from deltalab.codegen.layers import LayerWriter, step_call
 from deltalab.errors import Refused
 from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
-from deltalab.plan.plan import Member, Plan
+from deltalab.kernels.kernel import Array
+from deltalab.plan.plan import Plan
 
 MARK = "Written by deltalab; a new export replaces this file."
 _LOCAL_INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
@@ -38,7 +40,7 @@ def generate(plan: Plan, name: str = "model") -> dict[str, str]:
         )
     constants = Constants(name)
     headers = {"base.h", *(kernel.header for kernel in plan.kernels.values())}
-    functions = []
+    functions: list[str] = []
     for index, stores in enumerate(plan.stores):
         if stores:
             functions += LayerWriter(plan, index, constants).functions()
@@ -105,7 +107,7 @@ def _interface(plan: Plan, name: str) -> dict[str, object]:
         "NAME": name.upper(),
         "mark": MARK,
         "summary": f"a decision on the last {model.window} samples, at stride {plan.stride}.",
-        "notes": text.comment_lines(promise),
+        "notes": "\n *\n * " + "\n * ".join(textwrap.wrap(promise, 97)),
         "window": model.window,
         "stride": plan.stride,
         "frame_size": model.frame_size,
@@ -114,15 +116,17 @@ def _interface(plan: Plan, name: str) -> dict[str, object]:
         "state_bytes": plan.state_bytes,
         "stack_bytes": plan.stack_bytes,
         "digest": model.digest,
-        "members": "\n".join(text.indented(map(_declaration, plan.members))),
+        "members": "\n".join(
+            text.indented(_declaration(m, m.name in plan.counters) for m in plan.members)
+        ),
         "output_layer": model.layers[-1].name,
         "output_columns": model.layers[-1].columns,
         "output_features": model.layers[-1].features,
     }
 
 
-def _declaration(member: Member) -> str:
-    if member.layer is None and member.name not in ("patch", "sums", "scratch"):
+def _declaration(member: Array, is_counter: bool) -> str:
+    if is_counter:
         line = f"{'' if member.name == 'sample' else 'u'}int32_t {member.name};"
     else:
         line = f"int{8 * member.item_bytes}_t {member.name}[{member.bytes // member.item_bytes}];"

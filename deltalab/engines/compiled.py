@@ -87,7 +87,7 @@ class Emulated:
 
     def skip(self, decisions: int) -> None:
         """The next so many are not made, and their samples only feed the rings."""
-        wait = self.state + self.plan.offset_of("wait")
+        wait = self.state + self.plan.offsets["wait"]
         (periods,) = struct.unpack("<I", self.machine.read(wait, 4))
         periods += decisions * self.plan.stride // self.plan.period
         self.machine.write(wait, struct.pack("<I", periods))

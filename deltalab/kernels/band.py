@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import ceil
 
-from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.conv import PairKernel
 from deltalab.kernels.dot import loop_cycles
-from deltalab.kernels.filter import OutputMode
-from deltalab.kernels.kernel import CallSite, Workspace, by_isa
+from deltalab.kernels.kernel import CallSite
 from deltalab.model.ops import Across, Conv
 
 ENTRIES = 192  # that a band along the second axis may have, however short its patches
@@ -19,24 +18,24 @@ class BandKernel(PairKernel):
     """Along time, or along the second axis if there is one."""
 
     name = "convolution, overlapping positions"
-    header = "band.h"
     serves = Conv
 
     def applies(self) -> bool:
-        along = self.read if self.is_line else self.op.across
-        overlaps = along.dilation == 1 and along.stride < along.kernel
+        along = self.read if self.is_line else self.across
+        if along.dilation > 1 or along.stride >= along.kernel or not super().applies():
+            return False
         if self.is_line:
-            return overlaps and self.op.across == Across() and super().applies()
+            return not self.has_second_axis
         fits = self.outputs % 4 == 0 and max(self.outputs, self.depth) <= MOST_DEPTH
-        return overlaps and fits and super().applies() and not self.offset
+        return fits and not self.offset
 
     @cached_property
-    def conv(self) -> Conv:
+    def matrix(self) -> Conv:
         op = self.op
         assert isinstance(op, Conv)
-        if op.across.out_width == 1:
+        if self.across.out_width == 1:
             return op
-        slices = op.weights.swapaxes(1, 2).reshape(len(op.weights), op.across.kernel, 1, -1)
+        slices = op.weights.swapaxes(1, 2).reshape(len(op.weights), self.across.kernel, 1, -1)
         return replace(op, weights=slices, across=Across())
 
     @cached_property
@@ -45,13 +44,13 @@ class BandKernel(PairKernel):
 
     @cached_property
     def spacing(self) -> int:
-        return self.tap_size * (self.read if self.is_line else self.op.across).stride
+        return self.tap_size * (self.read if self.is_line else self.across).stride
 
     @cached_property
     def positions(self) -> int:
         """In a band. Along time, that takes no more room than a pair's two patches."""
         room = max(2 * self.depth, 0 if self.is_line else ENTRIES) - self.depth
-        most = self.layer.columns + 1 if self.is_line else self.op.across.out_width
+        most = self.layer.columns + 1 if self.is_line else self.across.out_width
         return min(room // self.spacing + 1, most) // 2 * 2
 
     @property
@@ -59,71 +58,67 @@ class BandKernel(PairKernel):
         return self.positions if self.is_line else 1
 
     @property
-    def workspace(self) -> Workspace:
-        return Workspace(patch=self.depth + (self.positions - 1) * self.spacing)
+    def workspace(self) -> dict[str, int]:
+        return {"patch": self.depth + (self.positions - 1) * self.spacing}
 
-    def _gather_cycles(self, isa: Isa, taps: float) -> float:
+    def gather_cycles(self, taps: float) -> float:
         """Only what remains for each position: the band's slices are counted apart."""
-        return by_isa(isa, 0, 35 + self.depth, 15)
+        return self.by_isa(0, 35 + self.depth, 15)
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        count = end - first if self.is_line else self.op.across.out_width
-        bands = -(-count // self.positions)
+    def cycles(self, columns: range) -> float:
+        count = len(columns) if self.is_line else self.across.out_width
+        bands = ceil(count / self.positions)
         slices = (count * self.spacing + bands * (self.depth - self.spacing)) / self.tap_size
+        widening = slices * self.widen_cycles
+        taps = self.read.kernel
         if self.is_line:
-            taps = self.read.kernel
-            fewer = self.addressing(isa, end - first) * (taps - slices / count) / (taps + 1)
-            return super().cycles(isa, first, end) + self.widen_cycles(isa, slices) - fewer
-        singly = slices * self.tap_size * by_isa(isa, 4.5, 4, 5) if self.op.inputs % 4 else 0
-        if self.read.kernel > 8:  # measured: the loop over so many taps costs as much again
-            singly *= 2
-        column = (
-            (singly or self.widen_cycles(isa, slices))
-            + slices * 5
-            + bands * by_isa(isa, 80, 40, 60)
-        )
-        if isa is Isa.DSP and self.mode is not None:
+            fewer_addresses = self.addressing * (count * taps - slices) / (taps + 1)
+            return super().cycles(columns) + widening - fewer_addresses
+        if self.op.inputs % 4:  # byte by byte; a loop over more than eight taps costs as much again
+            widening = slices * self.tap_size * self.by_isa(4.5, 4, 5) * (2 if taps > 8 else 1)
+        column = self.addressing + widening + slices * 5 + bands * self.by_isa(80, 40, 60)
+        if self.on_dsp:
             products = loop_cycles(self.depth, 30, 4) + 20 + 8 * self.mode.cycles
-            column += self.outputs // 4 * (-(-count // 2) * products + 15 * bands)
+            column += self.outputs // 4 * (ceil(count / 2) * products + 15 * bands)
         else:
-            column += count * (
-                self._gather_cycles(isa, 0) + self.dot_cycles(isa, self.conv.weights[0].size)
-            )
-        return (end - first) * column + self.addressing(isa, end - first)
+            column += count * (self.gather_cycles(0) + self.dot_cycles(self.row_size))
+        return len(columns) * column
 
     def call(self, site: CallSite) -> list[str]:
-        about, read, most = self.filter(site), self.read, self.positions
-        if not self.is_line:
-            across = f"static const dl_across across = {text.across(self.op.across)};"
-            call = f"dl_bands({about}, &across, {most}, {self.weights}, taps, {read.kernel}, "
-            return [across, *site.each_column([*site.taps(read), f"{call}{site.out}, s->patch);"])]
-        entry = f"dl_entry({about}, s->patch, j * {self.tap_size})"
-        widen = f"dl_widen({about}, {entry}, {site.tap(read, 'j')}, {self.tap_size});"
-        patch = f"dl_entry({about}, s->patch, (at - start) * {self.spacing})"
+        if self.is_line:
+            return self._along_time(site)
+        bands = f"{self.filter}, &across, {self.positions}, {self.weights}"
+        call = f"dl_bands({bands}, taps, {self.read.kernel}, {site.out}, s->patch);"
+        across = f"static const dl_across across = {text.across(self.across)};"
+        return [across, *text.each_column([*site.taps(self.read), call])]
+
+    def _along_time(self, site: CallSite) -> list[str]:
+        entry = f"dl_entry({self.filter}, s->patch, j * {self.tap_size})"
+        widen = f"dl_widen({self.filter}, {entry}, {site.tap(self.read, 'j')}, {self.tap_size});"
+        patch = f"dl_entry({self.filter}, s->patch, (at - start) * {self.spacing})"
+        outs = f"columns, out, {site.out}"
         multiply = [
-            f"columns = dl_columns({about}, stop - at, {self._is_spelled});",
-            f"const dl_span span = {self._span(site, about)};",
+            f"columns = dl_columns({self.filter}, stop - at, {self.is_spelled});",
+            f"const dl_span span = {self.span(site)};",
             "int i = at;",
             f"int8_t *const out = {site.out};",
             "i += columns - 1;",
             f"const void *const patch = {patch};",
-            f"dl_multiply_patches({about}, {self.weights}, patch, span, columns, out, {site.out});",
+            f"dl_multiply_patches({self.filter}, {self.weights}, patch, span, {outs});",
         ]
-        slices = text.linear((read.stride, "(stop - start - 1)"), (read.kernel, ""))
+        slices = text.linear((self.read.stride, "(stop - start - 1)"), (self.read.kernel, ""))
         body = [
-            f"const int stop = start + {most} < end ? start + {most} : end;",
-            "DL_ROLLED",
-            *text.block(f"for (int i = start, j = 0; j < {slices}; j++)", [widen]),
-            "DL_ROLLED",
-            *text.block("for (int at = start, columns; at < stop; at += columns)", multiply),
+            f"const int stop = start + {self.positions} < end ? start + {self.positions} : end;",
+            *text.rolled(f"for (int i = start, j = 0; j < {slices}; j++)", [widen]),
+            *text.rolled("for (int at = start, columns; at < stop; at += columns)", multiply),
         ]
-        return text.block(f"for (int start = first; start < end; start += {most})", body)
+        return text.block(f"for (int start = first; start < end; start += {self.positions})", body)
 
     def pair_spacing(self, site: CallSite) -> int:
         return self.spacing
 
-    def routines(self, site: CallSite, mode: OutputMode) -> text.Fields:
+    def routines(self, site: CallSite) -> text.Fields:
         if self.is_line:
-            return super().routines(site, mode)
-        traits = 2 * self.spacing, -(-self.conv.weights[0].size // 2), self.outputs, mode
-        return {"full": site.constants.routine(["band.S"], "band", *traits)}
+            return super().routines(site)
+        sizes = 2 * self.spacing, ceil(self.row_size / 2), self.outputs
+        return {"full": site.constants.routine("band.S", "band", *sizes, self.mode)}

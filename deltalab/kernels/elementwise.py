@@ -2,13 +2,11 @@
 
 import functools
 from itertools import product
-from typing import cast
 
 import numpy as np
 
-from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import CallSite, Kernel, by_isa
+from deltalab.kernels.kernel import CallSite, Kernel
 from deltalab.kernels.line import lines_of
 from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Add, Binary, Chain, Extremum, Lookup, Mul, Prelu
@@ -27,56 +25,41 @@ _CYCLES = {
 
 class TableKernel(Kernel[Lookup]):
     name = "lookup table"
-    header = "elementwise.h"
     serves = Lookup
     entry_cycles = 4
 
-    def column_cycles(self, isa: Isa) -> float:
-        return self.layer.features * by_isa(isa, 4, 4, 9)
+    def column_cycles(self) -> float:
+        return self.layer.features * self.by_isa(4, 4, 9)
 
-    def call(self, site: CallSite) -> list[str]:
-        layer = self.layer
-        table = site.constants.array("int8_t", f"{layer.name}_table", text.numbers(self.op.values))
-        call = f"dl_table({table}, in, {site.out}, {layer.features});"
-        return site.each_column([f"const int8_t *in = {site.tap(layer.reads[0])};", call])
+    def column(self, site: CallSite) -> list[str]:
+        table = site.constants.array("int8_t", f"{self.layer.name}_table", self.op.values)
+        return [f"dl_table({table}, in, {site.out}, {self.layer.features});"]
 
 
-class BinaryKernel(Kernel[Binary]):
+class BinaryKernel(Kernel[Binary | Chain]):
     name = "byte by byte"
-    header = "elementwise.h"
-    serves = Binary
+    serves = Binary | Chain
 
     @property
     def steps(self) -> list[Binary]:
-        return [self.op]
+        return [self.op.first, self.op.second] if isinstance(self.op, Chain) else [self.op]
 
-    def column_cycles(self, isa: Isa) -> float:
-        each = sum(by_isa(isa, *_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
-        each -= by_isa(isa, -1, 3, 6) * (len(self.steps) - 1)
-        return self.layer.features * each
+    def column_cycles(self) -> float:
+        byte = sum(self.by_isa(*_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
+        if isinstance(self.op, Chain):
+            byte -= self.by_isa(-1, 3, 6)
+        return self.layer.features * byte
 
-    def call(self, site: CallSite) -> list[str]:
-        layer, arguments = self.layer, []
-        for op, name in zip(self.steps, [layer.name, f"{layer.name}_then"], strict=False):
+    def column(self, site: CallSite) -> list[str]:
+        arguments = []
+        for op, name in zip(self.steps, [self.layer.name, f"{self.layer.name}_then"], strict=False):
             arguments.append(site.constants.struct("dl_binary", name, _fields(op)))
             if op.constant is None:
-                arguments.append(site.tap(layer.reads[1]))
+                arguments.append(site.tap(self.layer.reads[1]))
             else:
-                items = text.numbers(op.constant)
-                arguments.append(site.constants.array("int8_t", f"{name}_operand", items))
+                arguments.append(site.constants.array("int8_t", f"{name}_operand", op.constant))
         steps = ", ".join([*arguments, "NULL", "NULL"][:4])
-        call = f"dl_elementwise(in, {steps}, {site.out}, {layer.features});"
-        return site.each_column([f"const int8_t *in = {site.tap(layer.reads[0])};", call])
-
-
-class ChainKernel(BinaryKernel):
-    name = "byte by byte, two steps at once"
-    serves = Chain  # type: ignore[assignment]
-
-    @property
-    def steps(self) -> list[Binary]:
-        chain = cast(Chain, self.op)
-        return [chain.first, chain.second]
+        return [f"dl_elementwise(in, {steps}, {site.out}, {self.layer.features});"]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -95,8 +78,12 @@ def _fields(op: Binary) -> text.Fields:
             return {"kind": "DL_LINEAR", **line, "range": text.clamp_range(op.output)}
         case Add():
             inputs = text.braces(*map(text.factor, op.scales))
-            own = {"signs": text.braces(*op.signs), "inputs": inputs}
-            return {"kind": "DL_SQUARED" if op.squared else "DL_ADD", **own, **output(op.output)}
+            operands = {"signs": text.braces(*op.signs), "inputs": inputs}
+            return {
+                "kind": "DL_SQUARED" if op.squared else "DL_ADD",
+                **operands,
+                **output(op.output),
+            }
         case Mul():
             return {"kind": "DL_MUL", **output(op.output), **_product_line(op.output)}
         case Prelu():
@@ -112,7 +99,7 @@ def _product_line(output: Requantiser) -> text.Fields:
     rectified = output.low >= output.zero_point
     if not (rectified and bits >= 4 and (line := lines_of(output, np.array([255**2]), bits))):
         return {}
-    lift, slope, intercept = (int(each[0]) for each in line)
+    lift, slope, intercept = (int(part[0]) for part in line)
     return {"lift": lift, "slopes": text.braces(slope, 0), "intercept": intercept, "bits": bits}
 
 
@@ -130,14 +117,14 @@ def _linear_form(op: Add) -> text.Fields | None:
     gain = 2**20 * _real(op.output.scale)
     slopes = [sign * gain * _real(scale) for sign, scale in zip(op.signs, op.scales, strict=True)]
     bits = min(22, 30 - int(np.log2(256 * np.abs(slopes).sum() + 129)))
-    nearest = [round(slope * 2**bits) for slope in slopes]
+    nearest = [[round(slope * 2**bits) + off for off in (0, 1, -1, 2, -2)] for slope in slopes]
     # Only where the output steps up does a sum have to lie on one side of a threshold.
     least = np.where(wanted > op.output.low, wanted << max(bits, 0), -(2**40))
     most = np.where(wanted < op.output.high, (wanted + 1 << max(bits, 0)) - 1, 2**40)
-    for first, second in product((0, 1, -1, 2, -2), repeat=2):
-        first, second = first + nearest[0], second + nearest[1]
+    for first, second in product(*nearest):
         sums = first * a + second * b
-        low, high = int((least - sums).max()), int((most - sums).min())
+        low = int((least - sums).max())
+        high = int((most - sums).min())
         intercept = min(max(0, low), high)
         if bits > 0 and low <= high and 128 * (abs(first) + abs(second)) + abs(intercept) < 2**31:
             return {"slopes": text.braces(first, second), "intercept": intercept, "bits": bits}

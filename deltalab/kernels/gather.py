@@ -4,27 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import CallSite, Kernel, by_isa
+from deltalab.kernels.constants import CArray
+from deltalab.kernels.kernel import CallSite, Kernel
 from deltalab.model.graph import Read
 from deltalab.model.ops import Gather
 
 FEW_PIECES = 4  # take less flash as statements than as a table with its loop
-COLUMN, TAP, FROM, TO = range(4)  # the parts of a move, which is of one byte
-NEIGHBOUR = (0, 0, 1, 1)  # from one move to the next within a piece
+# A move is one byte's (column, tap, from, to). In a piece, each is the neighbour of the last.
+NEIGHBOUR = (0, 0, 1, 1)
 
 
 class GatherKernel(Kernel[Gather]):
     name = "copy"
-    header = "gather.h"
     serves = Gather
     entry_cycles = 0
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
+    def cycles(self, columns: range) -> float:
         pieces = 1 + np.count_nonzero(np.diff(self.op.index[0]) != 1)
-        column = pieces * by_isa(isa, 16, 16, 26) + self.layer.features * by_isa(isa, 1, 1, 6)
-        return (end - first) * float(column)
+        column = pieces * self.by_isa(16, 16, 26) + self.layer.features * self.by_isa(1, 1, 6)
+        return len(columns) * float(column)
 
     def call(self, site: CallSite) -> list[str]:
         body = [f"int8_t *out = {site.out};"]
@@ -37,7 +36,7 @@ class GatherKernel(Kernel[Gather]):
                 moves = np.column_stack([columns, *divmod(index[columns, targets], size), targets])
                 body += self._copy(site, read, moves, f"{self.layer.name}_pieces_{number + 1}")
             index -= count
-        return site.each_column(body)
+        return text.each_column(body)
 
     def _copy(self, site: CallSite, read: Read | None, moves: np.ndarray, name: str) -> list[str]:
         """As a few statements, or else as loops, or else from a table of pieces."""
@@ -47,12 +46,12 @@ class GatherKernel(Kernel[Gather]):
             return [line for piece in pieces for line in self._in_loops(site, read, piece)]
         if loops := self._in_loops(site, read, moves):
             return loops
-        entries = [text.braces(*piece[0, TAP:], len(piece)) for piece in pieces]
-        table = site.constants.array("dl_piece", name, entries)
+        entries = tuple(text.braces(*piece[0, 1:], len(piece)) for piece in pieces)
+        table = site.constants.table(name, CArray("dl_piece", entries))
         loop = f"for (int k = 0; k < {len(pieces)}; k++)"
         if columns > 1:
-            starts = np.searchsorted([piece[0, COLUMN] for piece in pieces], range(columns + 1))
-            by_column = site.constants.array("int32_t", f"{name}_by_column", text.numbers(starts))
+            starts = np.searchsorted([piece[0, 0] for piece in pieces], range(columns + 1))
+            by_column = site.constants.array("int32_t", f"{name}_by_column", starts)
             loop = f"for (int k = {by_column}[i]; k < {by_column}[i + 1]; k++)"
         lengths = set(map(len, pieces))
         length = lengths.pop() if len(lengths) == 1 else "(int)p->count"
@@ -72,7 +71,7 @@ class GatherKernel(Kernel[Gather]):
             count = min(breaks, default=len(moves))
             if len(moves) % count or (breaks % count).any():
                 return []
-            if step[COLUMN]:
+            if step[0]:
                 if count != len(self.op.index):
                     return []
                 steps["i"] = step
@@ -100,8 +99,7 @@ class GatherKernel(Kernel[Gather]):
         if read:
             address = site.tap(read, tap if read.kernel > 1 else "")
             return f"({address})" if "?" in address else address
-        values = text.numbers(self.op.constants)
-        return site.constants.array("int8_t", f"{self.layer.name}_constants", values)
+        return site.constants.array("int8_t", f"{self.layer.name}_constants", self.op.constants)
 
 
 def _breaks(moves: np.ndarray, step: Sequence[int]) -> np.ndarray:

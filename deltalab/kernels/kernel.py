@@ -2,35 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
 from deltalab.kernels.constants import Constants
 from deltalab.model.graph import Layer, Read
-from deltalab.model.ops import Op
+from deltalab.model.ops import Across, Op
 
 OwnOp = TypeVar("OwnOp", bound=Op)
 SECOND_AXIS_BYTES = 192  # of stack, for what compilers spill in a layer that has one
 
 
-def by_isa(isa: Isa, dsp: float, thumb2: float, thumb1: float) -> float:
-    return {Isa.DSP: dsp, Isa.THUMB2: thumb2, Isa.THUMB1: thumb1}[isa]
-
-
-class Workspace(NamedTuple):
-    """Entries that a call needs in the two arrays that all layers share."""
-
-    patch: int = 0  # int16
-    sums: int = 0  # int32
-
-
 class Array(NamedTuple):
-    """Part of the state that is one layer's own."""
+    """Part of the C state."""
 
     name: str
     item_bytes: int
     length: int
+
+    @property
+    def bytes(self) -> int:
+        return text.round_up(self.item_bytes * self.length)
 
 
 class Steady(NamedTuple):
@@ -39,13 +32,14 @@ class Steady(NamedTuple):
     column: int
     phases: int
     beside_edges: bool
-    runs: tuple[tuple[int, int], ...] = ()  # the first and end of each, if edges may keep sums
+    runs: tuple[range, ...] = ()  # the columns of each, if edges may keep sums
     oldest_tap: int = 0  # where its source's ring starts
 
-    def own_part(self, state: Array) -> str:
+    def part_of(self, state: Array) -> str:
         """The address of this period's phase in an array that has a part for each."""
-        offset = state.length // self.phases * (self.phases > 1), f"s->phase_of_{self.phases}"
-        return text.linear((1, f"s->{state.name}"), offset)
+        if self.phases == 1:
+            return f"s->{state.name}"
+        return f"s->{state.name} + {state.length // self.phases} * s->phase_of_{self.phases}"
 
 
 class CallSite(Protocol):
@@ -54,14 +48,8 @@ class CallSite(Protocol):
     constants: Constants
     kernels: "dict[int, Kernel]"  # of the whole plan
     out: str  # the column's address
-
-    @property
-    def first_real(self) -> str:
-        """The first column that is not from before the signal began."""
-
-    @property
-    def first_edge(self) -> int:
-        """The first column that sees padding at the window's end."""
+    first_real: str  # the first column that is not from before the signal began
+    first_edge: int  # the first column that sees padding at the window's end
 
     def tap(self, read: Read, tap: str = "") -> str:
         """The address of one tap, or of the padding."""
@@ -72,17 +60,13 @@ class CallSite(Protocol):
     def pads(self, read: Read) -> bool:
         """Whether a tap can be padding. Its address is then null if the read has no fill."""
 
-    def each_column(self, body: list[str]) -> list[str]:
-        """`body` in a loop over the run's columns, which are `first` up to `end`."""
-
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Generic[OwnOp]):
-    """One way to compute a layer's columns."""
+    """One way to compute a layer's columns. Its cycles are read off emulated profiles."""
 
     name: ClassVar[str]  # in a plan's table
-    header: ClassVar[str]  # its source in firmware/kernels
-    serves: ClassVar[type[Op]]
+    serves: ClassVar[Any]  # the type of op
     entry_cycles: ClassVar[int] = 15  # for each run, in and out of its function
 
     layer: Layer
@@ -90,11 +74,29 @@ class Kernel(Generic[OwnOp]):
     sources: tuple[Layer, ...]  # the layer behind each read
     tuned: bool  # assembly is allowed
     steady: Steady | None
+    isa: Isa  # that its cycles are for
     resident: bool = False  # its weights are copied to RAM
 
     def applies(self) -> bool:
         """Whether it can compute this layer, whose op is of the type that it serves."""
         return True
+
+    @property
+    def header(self) -> str:
+        """Its source in firmware/kernels."""
+        return self.__module__.rpartition(".")[2] + ".h"
+
+    @cached_property
+    def read(self) -> Read:
+        return self.layer.reads[0]
+
+    @cached_property
+    def across(self) -> Across:
+        return getattr(self.op, "across", Across())
+
+    @cached_property
+    def has_second_axis(self) -> bool:
+        return self.across != Across()
 
     @property
     def columns_per_call(self) -> int:
@@ -105,15 +107,12 @@ class Kernel(Generic[OwnOp]):
         """In one round of its loop over a run."""
         return self.columns_per_call
 
-    def spelling(self, columns: int) -> tuple[float, float]:
-        """The cycles that code for each of so many columns would save, and its bytes."""
-        reads = zip(self.layer.reads, self.sources, strict=True)
-        code = 120 + sum(read.kernel * (16 + 4 * source.features) for read, source in reads)
-        return 10 * columns + self.addressing(Isa.DSP, columns) / 2, columns * code
+    # Memory
 
     @property
-    def workspace(self) -> Workspace:
-        return Workspace()
+    def workspace(self) -> dict[str, int]:
+        """Entries that a call needs in the arrays that all layers share: `patch` and `sums`."""
+        return {}
 
     @property
     def state(self) -> list[Array]:
@@ -127,35 +126,50 @@ class Kernel(Generic[OwnOp]):
     @property
     def stack_bytes(self) -> int:
         """What it takes beyond the usual frames."""
-        return 0
+        return SECOND_AXIS_BYTES if self.has_second_axis else 0
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        """An estimate for columns first..end, read off emulated profiles."""
-        return (end - first) * self.column_cycles(isa) + self.addressing(isa, end - first)
+    # Cycles
 
-    def column_cycles(self, isa: Isa) -> float:
+    def by_isa(self, dsp: float, thumb2: float, thumb1: float) -> float:
+        return {Isa.DSP: dsp, Isa.THUMB2: thumb2, Isa.THUMB1: thumb1}[self.isa]
+
+    def cycles(self, columns: range) -> float:
+        return len(columns) * (self.column_cycles() + self.addressing)
+
+    def column_cycles(self) -> float:
         raise NotImplementedError
+
+    @cached_property
+    def addressing(self) -> float:
+        """Cycles for finding a column and its taps. A layer's only column is at a fixed address."""
+        reads = zip(self.layer.reads, self.sources, strict=True)
+        addresses = sum(read.kernel for read, source in reads if source.columns > 1)
+        addresses += self.layer.columns > 1
+        if any(read.pad > 0 for read in self.layer.reads):  # an edge is in one of three places
+            addresses *= 2
+        return addresses * self.by_isa(9, 9, 16) + 2
+
+    def spelling(self) -> tuple[float, int]:
+        """The cycles that code of its own would save a column, and that code's bytes."""
+        reads = zip(self.layer.reads, self.sources, strict=True)
+        code = 120 + sum(read.kernel * (16 + 4 * source.features) for read, source in reads)
+        return 10 + self.addressing / 2, code
+
+    # C
+
+    def define(self, site: CallSite) -> None:
+        """Gives `site.constants` what all of its C refers to."""
 
     def start(self) -> list[str]:
         """C that sets up its state, once that has been zeroed."""
         return []
 
     def call(self, site: CallSite) -> list[str]:
-        """The C that computes a run of columns. Its constants go to `site.constants`."""
+        """The C that computes columns `first` up to `end`."""
+        return text.each_column([f"const int8_t *in = {site.tap(self.read)};", *self.column(site)])
+
+    def column(self, site: CallSite) -> list[str]:
         raise NotImplementedError
-
-    def addressing(self, isa: Isa, columns: int) -> float:
-        """Cycles for finding the columns and their taps."""
-        each = by_isa(isa, 9, 9, 16)
-        return columns * (self._addresses_in_rings * each + 2)
-
-    @cached_property
-    def _addresses_in_rings(self) -> float:
-        """A layer of one column is at a fixed address. An edge can be in one of three places."""
-        taps = sum(
-            r.kernel * (x.columns > 1) for r, x in zip(self.layer.reads, self.sources, strict=True)
-        )
-        return (taps + (self.layer.columns > 1)) * (1 + any(r.pad > 0 for r in self.layer.reads))
 
 
 class FoldKernel(Kernel[OwnOp]):
@@ -166,25 +180,25 @@ class FoldKernel(Kernel[OwnOp]):
         """One window's totals."""
         raise NotImplementedError
 
-    def spelling(self, columns: int) -> tuple[float, float]:
-        return 16 * columns, columns * (20 + 4 * self.sources[0].features)
+    def spelling(self) -> tuple[float, int]:
+        return 16, 20 + 4 * self.sources[0].features
 
-    def take_cycles(self, isa: Isa, columns: int, run: int) -> float:
+    def take_cycles(self, columns: int, calls: float) -> float:
         raise NotImplementedError
 
-    def clear_cycles(self, isa: Isa) -> float:
-        return self.totals.length * self.totals.item_bytes * by_isa(isa, 0.3, 0.5, 2)
+    def clear_cycles(self) -> float:
+        return self.totals.bytes * self.by_isa(0.3, 0.5, 2)
 
-    def take(self, site: CallSite, source: str, tap: str, sign: int) -> list[str]:
+    def take(self, source: str, tap: str, sign: int) -> list[str]:
         """C that takes columns first..end of `source` into `totals`, or with sign -1 out."""
         raise NotImplementedError
 
-    def merge(self, site: CallSite, totals: str, others: str) -> list[str]:
+    def merge(self, totals: str, others: str) -> str:
         """C that adds `others` to `totals`. Only a sum that can slide needs it."""
         raise NotImplementedError
 
-    def clear(self, site: CallSite, totals: str) -> list[str]:
+    def clear(self, totals: str) -> str:
         raise NotImplementedError
 
-    def finish(self, site: CallSite, totals: str, out: str) -> list[str]:
+    def finish(self, totals: str, out: str) -> str:
         raise NotImplementedError

@@ -35,7 +35,9 @@ def lines_of(output: Requantiser, reach: np.ndarray, bits: int) -> Lines | None:
     most = (room + slopes).min(axis=1) - 1
     least = np.maximum(np.where(steps <= reach, room, -(2**62)).max(axis=1), most - _WORD)
     better = np.argmax(most - least, axis=0), np.arange(len(reach))
-    slope, least, most = slopes[:, 0][better], least[better], most[better]
+    slope = slopes[:, 0][better]
+    least = least[better]
+    most = most[better]
     if (least > most).any() or slope.max() >= 2**31 or slope.min() == 0:
         return None
     starts = least % _WORD

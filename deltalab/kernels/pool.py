@@ -2,72 +2,58 @@
 
 from deltalab.cores import Isa
 from deltalab.kernels import text
-from deltalab.kernels.kernel import (
-    SECOND_AXIS_BYTES,
-    Array,
-    CallSite,
-    FoldKernel,
-    Kernel,
-    by_isa,
-)
-from deltalab.model.ops import Across, Pool
+from deltalab.kernels.kernel import Array, CallSite, FoldKernel, Kernel
+from deltalab.model.ops import Pool
 
 
 class _Pooling(Kernel[Pool]):
-    header = "pool.h"
     serves = Pool
 
     @property
     def channels(self) -> int:
-        return self.layer.features // self.op.across.out_width
+        return self.layer.features // self.across.out_width
 
     @property
     def count(self) -> int:
         """Bytes behind one total."""
-        return self.layer.reads[0].kernel * self.op.across.kernel
+        return self.read.kernel * self.across.kernel
 
     @property
     def totals(self) -> Array:
         """int16 holds a sum of up to 256 bytes. Every set of totals starts on a word."""
         size = 1 if self.op.kind == "max" else 2 if self.count <= 256 else 4
-        return Array(
-            f"{self.layer.name}_totals", size, self.channels + -self.channels % (4 // size)
-        )
+        return Array(f"{self.layer.name}_totals", size, text.round_up(self.channels, 4 // size))
 
     @property
-    def stack_bytes(self) -> int:
-        return SECOND_AXIS_BYTES * (self.op.across != Across())
+    def _in_words(self) -> bool:
+        return self.isa is Isa.DSP and self.totals.item_bytes < 4 and self.channels >= 4
 
-    def _in_words(self, isa: Isa) -> bool:
-        return isa is Isa.DSP and self.totals.item_bytes < 4 and self.channels >= 4
+    def pixel_cycles(self) -> float:
+        singly = self.by_isa(4, 3.3, 8 if self.op.reversible else 4)
+        return self.channels * (1 if self._in_words else singly)
 
-    def _take_cycles(self, isa: Isa) -> float:
-        """For one pixel."""
-        return self.channels * (
-            1 if self._in_words(isa) else by_isa(isa, 4, 3.3, 8 if self.op.reversible else 4)
-        )
+    def finish_cycles(self) -> float:
+        by_kind = {
+            "max": self.by_isa(0.8 if self._in_words else 1, 1, 2),
+            "sum": self.by_isa(6.5, 20, 55),
+            "average": self.by_isa(6, 8, 14),
+        }
+        return self.channels * by_kind[self.op.kind]
 
-    def _finish_cycles(self, isa: Isa) -> float:
-        if self.op.kind == "max":
-            return self.channels * (0.8 if self._in_words(isa) else by_isa(isa, 1, 1, 2))
-        if self.op.kind == "sum":
-            return self.channels * by_isa(isa, 6.5, 20, 55)
-        return self.channels * by_isa(isa, 6, 8, 14)
-
-    def _about(self, site: CallSite, gaps: bool = False) -> str:
+    def define(self, site: CallSite) -> None:
         op = self.op
-        fields: dict[str, object] = {
+        fields = {
             "kind": f"DL_{op.kind.upper()}",
-            "taps": self.layer.reads[0].kernel,
+            "taps": self.read.kernel,
             "channels": self.channels,
             "total_bytes": self.totals.item_bytes,
-            "gaps": int(gaps),
+            "gaps": int(site.pads(self.read) and self.read.fill is None),
             "across": text.across(op.across),
             "range": text.clamp_range(op.output),
         }
         if op.kind == "sum":
             fields |= {"input_zero": op.input_zero, "factor": text.factor(op.output.scale)}
-        return site.constants.struct("dl_pool", self.layer.name, fields)
+        site.constants.struct("dl_pool", self.layer.name, fields)
 
 
 class PoolKernel(_Pooling):
@@ -75,17 +61,14 @@ class PoolKernel(_Pooling):
 
     @property
     def stack_bytes(self) -> int:
-        return super().stack_bytes + 4 * self.layer.reads[0].kernel
+        return super().stack_bytes + 4 * self.read.kernel
 
-    def column_cycles(self, isa: Isa) -> float:
-        position = 5 + self.count * self._take_cycles(isa) + self._finish_cycles(isa)
-        return self.op.across.out_width * position
+    def column_cycles(self) -> float:
+        return self.across.out_width * (5 + self.count * self.pixel_cycles() + self.finish_cycles())
 
     def call(self, site: CallSite) -> list[str]:
-        read = self.layer.reads[0]
-        about = self._about(site, gaps=site.pads(read) and read.fill is None)
-        call = f"dl_pool_column({about}, taps, {site.out});"
-        return site.each_column([*site.taps(read), call])
+        call = f"dl_pool_column(&{self.layer.name}, taps, {site.out});"
+        return text.each_column([*site.taps(self.read), call])
 
 
 class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
@@ -93,42 +76,33 @@ class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
 
     @property
     def columns_per_call(self) -> int:
-        return 2 if self.op.across.width == 1 else 1
+        return 2 if self.across.width == 1 else 1
 
-    def cycles(self, isa: Isa, first: int, end: int) -> float:
-        return self._finish_cycles(isa)
+    def cycles(self, columns: range) -> float:
+        return self.finish_cycles()
 
-    def take_cycles(self, isa: Isa, columns: int, run: int) -> float:
-        calls = columns / run * -(-run // self.columns_per_call)
-        pixels = columns * self.op.across.kernel
-        return columns * by_isa(isa, 20, 20, 25) + (1.2 * calls + 0.8 * pixels) * self._take_cycles(
-            isa
-        )
+    def take_cycles(self, columns: int, calls: float) -> float:
+        passes = 1.2 * calls + 0.8 * columns * self.across.kernel
+        return columns * self.by_isa(20, 20, 25) + passes * self.pixel_cycles()
 
     def start(self) -> list[str]:
         totals = f"s->{self.totals.name}"
         return [f"dl_fill({totals}, -128, sizeof {totals});"] if self.op.kind == "max" else []
 
-    def take(self, site: CallSite, source: str, tap: str, sign: int) -> list[str]:
-        def call(*columns: str) -> str:
-            addresses = [*(f"{source}_at(s, {column})" for column in columns), "NULL"][:2]
-            return f"dl_pool_take({about}, totals, {len(columns)}, {', '.join(addresses)}, {sign});"
-
-        about = self._about(site)
+    def take(self, source: str, tap: str, sign: int) -> list[str]:
+        call = f"dl_pool_take(&{self.layer.name}, totals"
+        one = [f"{call}, 1, {source}_at(s, i), NULL, {sign});"]
+        two = [f"{call}, 2, {source}_at(s, i), {source}_at(s, i + 1), {sign});"]
         if self.columns_per_call == 1:
-            return text.block(text.EACH_COLUMN, [call("i")])
-        return [
-            "int i = first;",
-            "DL_ROLLED",
-            *text.block("for (; i + 1 < end; i += 2)", [call("i", "i + 1")]),
-            *text.block("if (i < end)", [call("i")]),
-        ]
+            return text.block(text.EACH_COLUMN, one)
+        pairs = text.rolled("for (; i + 1 < end; i += 2)", two)
+        return ["int i = first;", *pairs, *text.block("if (i < end)", one)]
 
-    def merge(self, site: CallSite, totals: str, others: str) -> list[str]:
-        return [f"dl_pool_merge({self._about(site)}, {totals}, {others});"]
+    def merge(self, totals: str, others: str) -> str:
+        return f"dl_pool_merge(&{self.layer.name}, {totals}, {others});"
 
-    def clear(self, site: CallSite, totals: str) -> list[str]:
-        return [f"dl_pool_clear({self._about(site)}, {totals});"]
+    def clear(self, totals: str) -> str:
+        return f"dl_pool_clear(&{self.layer.name}, {totals});"
 
-    def finish(self, site: CallSite, totals: str, out: str) -> list[str]:
-        return [f"dl_pool_finish({self._about(site)}, {totals}, {self.count}, {out});"]
+    def finish(self, totals: str, out: str) -> str:
+        return f"dl_pool_finish(&{self.layer.name}, {totals}, {self.count}, {out});"

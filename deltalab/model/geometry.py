@@ -1,5 +1,6 @@
 """How each layer's columns lie in time, whatever the stride."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -31,29 +32,34 @@ def is_fold(layer: Layer, model: Model) -> bool:
     return read.kernel > 1 and read.dilation == 1 and inside
 
 
+@functools.lru_cache(maxsize=64)
 def geometry_of(model: Model) -> list[Geometry]:
     window = model.window
-    found = [Geometry(range(window), 1, np.arange(window), 1, False)]
+    geometry = [Geometry(range(window), 1, np.arange(window), 1, False)]
     for layer in model.layers[1:]:
         columns = np.arange(layer.columns)
-        first, end, field = 0, layer.columns, 1
+        first, end = 0, layer.columns
+        field = 1
         ready = np.zeros_like(columns)
+        whole = layer.op.knows_position
         spacings = set()
         for read in layer.reads:
-            source = found[read.source]
+            source = geometry[read.source]
             last_taps = columns * read.stride - read.pad + read.reach
             ready = np.maximum(ready, source.ready.take(last_taps, mode="clip"))
-            first = max(first, int(np.searchsorted(last_taps, source.shared.start + read.reach)))
-            end = min(end, int(np.searchsorted(last_taps, source.shared.stop)))
+            first = max(first, int(last_taps.searchsorted(source.shared.start + read.reach)))
+            end = min(end, int(last_taps.searchsorted(source.shared.stop)))
             field = max(field, source.field + read.reach * source.spacing)
+            whole |= source.whole
             spacings.add(read.stride * source.spacing)
         if layer.op.backward:
             ready[:] = ready[-1]
-        if layer.op.carried and first < end:  # earlier windows left its first columns behind
-            first, ready[end:] = 0, ready[-1]  # and its edges make one run
-        drifts = layer.columns > 1 and (len(spacings) != 1 or 0 in spacings)
-        whole = drifts or layer.op.knows_position or any(found[r.source].whole for r in layer.reads)
+        if layer.op.carried and first < end:
+            first = 0  # earlier windows left its first columns behind
+            ready[end:] = ready[-1]  # and its edges make one run
+        if layer.columns > 1 and (len(spacings) != 1 or 0 in spacings):  # its reads drift apart
+            whole = True
         shared = range(0) if whole or first >= end else range(first, end)
         field = window if whole else min(field, window)
-        found.append(Geometry(shared, max({1, *spacings}), ready, field, whole))
-    return found
+        geometry.append(Geometry(shared, max({1, *spacings}), ready, field, whole))
+    return geometry

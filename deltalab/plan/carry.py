@@ -29,20 +29,19 @@ def carry_state(model: Model) -> Model:
             f"{model.name} has no recurrent layer whose state could be carried. If it unrolls one, "
             "as a loop over a cell does, export it as a whole GRU, LSTM or RNN layer."
         )
-    layers = tuple(
-        replace(x, op=replace(x.op, carried=True)) if isinstance(x.op, Recurrence) else x
-        for x in model.layers
-    )
-    carried = replace(model, layers=layers, notes=(*model.notes, CARRIED_NOTE))
-    geometry, streamed = geometry_of(carried), sorted(streamed_layers(carried))
+    carried = replace(_with_carried(model, True), notes=(*model.notes, CARRIED_NOTE))
+    geometry = geometry_of(carried)
+    streamed = sorted(streamed_layers(carried))
     period = math.lcm(*(geometry[index].spacing for index in streamed))
     for index in streamed:
-        layer, found = layers[index], geometry[index]
+        layer = carried.layers[index]
+        shared = geometry[index].shared
+        spacing = geometry[index].spacing
         if layer.op.backward:
             why = "runs backward in time"
-        elif len(found.shared) * found.spacing < period or layer.columns == 1 < model.window:
+        elif len(shared) * spacing < period or layer.columns == 1 < model.window:
             why = "needs the whole window before a recurrence"
-        elif found.shared[-1] * found.spacing >= model.window:
+        elif shared[-1] * spacing >= model.window:
             why = "has columns of padding alone"
         else:
             continue
@@ -55,46 +54,57 @@ def carry_state(model: Model) -> Model:
 
 def restarted(model: Model) -> Model:
     """Undoes carry_state."""
-    layers = list(model.layers)
-    for at, layer in enumerate(layers):
-        if isinstance(layer.op, Recurrence):
-            layers[at] = replace(layer, op=replace(layer.op, carried=False))
-    return replace(model, layers=tuple(layers)) if model.carries_state else model
+    return _with_carried(model, False) if model.carries_state else model
+
+
+def _with_carried(model: Model, carried: bool) -> Model:
+    layers = tuple(
+        replace(x, op=replace(x.op, carried=carried)) if isinstance(x.op, Recurrence) else x
+        for x in model.layers
+    )
+    return replace(model, layers=layers)
 
 
 def period_of(model: Model) -> int:
     """Samples in a step of the carried state, of which a stride is a multiple. 1 without any."""
-    pairs = zip(model.layers, geometry_of(model), strict=True)
-    return math.lcm(*(found.spacing for layer, found in pairs if layer.op.carried))
+    return math.lcm(*(geometry_of(model)[index].spacing for index in _carried_layers(model)))
+
+
+def _carried_layers(model: Model) -> list[int]:
+    return [index for index, layer in enumerate(model.layers) if layer.op.carried]
 
 
 def streamed_layers(model: Model) -> set[int]:
     """The carried recurrences and all that feeds them."""
-    carried = [index for index, layer in enumerate(model.layers) if layer.op.carried]
-    return set().union(*(ancestors(model.layers, index) for index in carried))
+    return {feeder for index in _carried_layers(model) for feeder in ancestors(model.layers, index)}
 
 
 def run_over_stream(model: Model, signal: np.ndarray, stride: int) -> list[np.ndarray]:
     """Every layer's tensor for every decision, with the recurrences run once over the signal."""
-    streamed, geometry = streamed_layers(model), geometry_of(model)
     tensors = [windows_of(signal, model.window, stride)]
-    long, travel = [signal[None]], (len(tensors[0]) - 1) * stride
+    streams = [signal[None]]  # the same layers as one long window
+    decisions = len(tensors[0])
+    streamed = streamed_layers(model)
     for index, layer in enumerate(model.layers[1:], 1):
-        op, read, spacing = layer.op, layer.reads[0], geometry[index].spacing
-        whole = replace(layer, columns=layer.columns + travel // spacing)
+        geometry = geometry_of(model)[index]
+        op = layer.op
         if not isinstance(op, Recurrence):
-            long.append(run_layer(whole, long) if index in streamed else long[0])
+            long = replace(
+                layer, columns=layer.columns + (decisions - 1) * stride // geometry.spacing
+            )
+            streams.append(run_layer(long, streams) if index in streamed else streams[0])
             tensors.append(run_layer(layer, tensors))
             continue
-        states = op.states(long[read.source], op.start())
+        source = layer.reads[0].source
+        states = op.states(streams[source], op.start())
         hidden, memory = map(np.concatenate, zip(*states, strict=True))
-        long.append(hidden[None].astype(np.int8))
-        own = windows_of(long[-1][0], layer.columns, stride // spacing).copy()
+        streams.append(hidden[None].astype(np.int8))
+        advance = stride // geometry.spacing
+        tensors.append(windows_of(streams[-1][0], layer.columns, advance).copy())
         # Columns that see padding at a window's end go on from the state before them.
-        shared = geometry[index].shared.stop
-        last = shared - 1 + np.arange(len(own)) * (stride // spacing)
-        edges = op.states(tensors[read.source][:, shared:], State(hidden[last], memory[last]))
-        for column, state in enumerate(edges, shared):
-            own[:, column] = state.hidden
-        tensors.append(own)
+        first_edge = geometry.shared.stop
+        last = first_edge - 1 + np.arange(decisions) * advance
+        edges = op.states(tensors[source][:, first_edge:], State(hidden[last], memory[last]))
+        for column, state in enumerate(edges, first_edge):
+            tensors[-1][:, column] = state.hidden
     return tensors

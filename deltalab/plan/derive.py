@@ -1,15 +1,14 @@
 """The plans that one strategy gives, for each size of burst."""
 
-from collections import defaultdict
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deltalab.cores import Target
-from deltalab.kernels import kernels_for
-from deltalab.kernels.kernel import Steady
-from deltalab.model.geometry import geometry_of, is_fold
-from deltalab.model.graph import Model
+from deltalab.kernels import KERNELS
+from deltalab.kernels.kernel import FoldKernel, Kernel, Steady
+from deltalab.model.graph import Layer, Model
 from deltalab.plan.cost import cycles_of
 from deltalab.plan.demand import demand_of
 from deltalab.plan.equivalents import simplified, with_block_maxima, with_twin
@@ -34,74 +33,75 @@ def plans_of(request: Request, strategy: Strategy, bursts: list[int]) -> Iterato
         model = with_twin(model, strategy.twin)
     elif strategy.folding is Folding.SLIDE:
         model = with_block_maxima(model)
-    names, geometry = [layer.name for layer in model.layers], geometry_of(model)
+    names = [layer.name for layer in model.layers]
     last_kept = names.index(strategy.keep) if strategy.keep else len(names)
-    demand = demand_of(model, geometry, request.period, strategy.folding, last_kept)
-    previous, most = None, 0
+    demand = demand_of(model, request.period, strategy.folding, last_kept)
+    schedules: list[tuple[Run, ...]] = []
     for burst in bursts:
-        runs = schedule(model, geometry, demand, request.period, burst)
-        runs = with_edges_joined(runs) if request.stride == request.period else runs
-        most = most or max(MAX_RUNS, 4 * len(runs))
-        if len(runs) > most:
-            return
-        if runs == previous:
+        runs = schedule(model, demand, request.period, burst)
+        if request.stride == request.period:
+            runs = with_edges_joined(runs)
+        if runs in schedules:
             continue
-        previous = runs
-        stores, scratch_bytes = stores_of(model, geometry, demand, runs, request.period)
-        plan = Plan(
-            source=request.model,
-            model=model,
-            target=request.target,
-            stride=request.stride,
-            period=request.period,
-            strategy=replace(strategy, batch=burst),
-            runs=runs,
-            stores=stores,
-            scratch_bytes=scratch_bytes,
-            folds=demand.folds,
-            kernels={},
-        )
-        yield (plan := with_cheapest_kernels(plan, plan.strategy))
-        for fewer in (replace(plan.strategy, wide=False), replace(plan.strategy, paired=False)):
-            if plan.most_columns > fewer.most_columns:
-                yield (plan := with_cheapest_kernels(plan, fewer))
+        schedules.append(runs)
+        if len(runs) > max(MAX_RUNS, 4 * len(schedules[0])):
+            return
+        stores, scratch_bytes = stores_of(model, demand, runs, request.period)
+        plan = Plan(*request, model, strategy, runs, stores, scratch_bytes, demand.folds, {})
+        yield (plan := with_cheapest_kernels(plan, batch=burst))
+        for columns in (2, 1):
+            if plan.most_columns > columns:
+                yield (plan := with_cheapest_kernels(plan, most_columns=columns))
 
 
-def with_cheapest_kernels(plan: Plan, strategy: Strategy) -> Plan:
-    model, stores, computes = plan.model, plan.stores, defaultdict(list)
-    for run in plan.runs:
-        if run.action is Action.COMPUTE:
-            computes[run.layer].append(run)
+def with_cheapest_kernels(plan: Plan, **changes: Any) -> Plan:
+    """For the plan's strategy with those changes."""
+    strategy = replace(plan.strategy, **changes)
     chosen = {}
-    for index, own in sorted(computes.items()):
-        layer = model.layers[index]
-        sources = tuple(model.layers[read.source] for read in layer.reads)
-        source = stores[layer.reads[0].source] if layer.reads else ()
-        may_keep = strategy.edge_sums and index not in plan.streamed
-        steady = _steady(own, stores[index], source, may_keep)
-        options = kernels_for(layer, sources, is_fold(layer, model), strategy.tuned, steady)
+    for (index, action, _), runs in sorted(plan.steps.items()):
+        if action is not Action.COMPUTE:
+            continue
+        layer = plan.model.layers[index]
+        sources = tuple(plan.model.layers[read.source] for read in layer.reads)
+        steady = _steady(plan, runs, strategy.edge_sums and index not in plan.streamed)
+        options = kernels_for(
+            index in plan.folds, layer, sources, strategy.tuned, steady, plan.target.isa
+        )
         if len(options) > 1:
-            options = [each for each in options if each.columns_per_call <= strategy.most_columns]
-        if len(options) > 1:
-            spans = [(plan.target.isa, run.first, run.end) for run in own]
-            options = sorted(options, key=lambda k: sum(cycles_of(k, *span) for span in spans))
+            options = [
+                kernel for kernel in options if kernel.columns_per_call <= strategy.most_columns
+            ]
+            options.sort(key=lambda kernel: sum(cycles_of(kernel, run.columns) for run in runs))
         chosen[index] = options[0]
     return replace(plan, strategy=strategy, kernels=chosen)
 
 
-def _steady(
-    runs: list[Run], own: tuple[Store, ...], source: tuple[Store, ...], may_keep: bool
-) -> Steady | None:
-    new, ring = [run.while_waiting for run in runs if run.always], _moving_by_one(own)
-    if not ring or len(new) != 1 or new[0].end - new[0].first != 1:
+@functools.lru_cache(maxsize=4096)  # a kernel remembers what it found out about its weights
+def kernels_for(is_fold: bool, layer: Layer, *setting: Any) -> list[Kernel]:
+    """Every kernel that applies to a layer. `setting` is the rest of a Kernel's fields."""
+    kernels = (
+        kind(layer, layer.op, *setting)
+        for kind in KERNELS
+        if issubclass(kind, FoldKernel) == is_fold and isinstance(layer.op, kind.serves)
+    )
+    return [kernel for kernel in kernels if kernel.applies()]
+
+
+def _steady(plan: Plan, runs: list[Run], may_keep_sums: bool) -> Steady | None:
+    index = runs[0].layer
+    new = [run.while_waiting for run in runs if run.always]
+    store = _moving_by_one(plan.stores[index])
+    if not store or len(new) != 1 or len(new[0].columns) != 1:
         return None
-    steady = Steady(new[0].first, ring.ring.phases, runs != new)
-    spans = [(run.first, run.end) for run in runs]
-    if may_keep and runs != new and spans == sorted(spans) and (taps := _moving_by_one(source)):
-        return steady._replace(runs=tuple(spans), oldest_tap=taps.columns.start)
+    steady = Steady(new[0].first, store.ring.phases, runs != new)
+    source = _moving_by_one(plan.stores[plan.model.layers[index].reads[0].source])
+    in_order = runs == sorted(runs, key=lambda run: run.first)
+    if may_keep_sums and steady.beside_edges and in_order and source:
+        spans = tuple(run.columns for run in runs)
+        return steady._replace(runs=spans, oldest_tap=source.columns.start)
     return steady
 
 
-def _moving_by_one(stores: tuple[Store, ...]) -> Store | None:
+def _moving_by_one(stores: list[Store]) -> Store | None:
     """A layer's ring, if that gets one new column in each period."""
-    return next((x for x in stores if x.scratch_offset is None and x.ring.advance == 1), None)
+    return next((store for store in stores if store.ring.advance == 1), None)

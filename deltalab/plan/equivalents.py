@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,24 +16,28 @@ from deltalab.model.ops import Across, Binary, Chain, Conv, Lookup, Pool, Weight
 from deltalab.model.reachable import ancestors
 
 TWIN = "_twin"
+LEAST_BLOCKED_TAPS = 16  # a shorter global max gains less from blocks than their layer costs
 GROUP = 8  # channels stay in whole groups, which the kernels are fastest on
 
 
 def sliding_folds(model: Model) -> list[int]:
     """The folds whose taps include shared columns."""
-    geometry = geometry_of(model)
     return [
         index
         for index, layer in enumerate(model.layers)
-        if is_fold(layer, model) and len(geometry[layer.reads[0].source].shared) > 1
+        if is_fold(layer, model) and len(geometry_of(model)[layer.reads[0].source].shared) > 1
     ]
 
 
-def _insert_before(model: Model, index: int, added: list[Layer], reads: tuple[Read, ...]) -> Model:
-    def moved(read: Read) -> Read:
-        return replace(read, source=read.source + len(added)) if read.source >= index else read
+def _reading_from(layer: Layer, places: dict[int, int]) -> Layer:
+    reads = (replace(read, source=places.get(read.source, read.source)) for read in layer.reads)
+    return replace(layer, reads=tuple(reads))
 
-    later = [replace(x, reads=tuple(map(moved, x.reads))) for x in model.layers[index + 1 :]]
+
+def _insert_before(model: Model, index: int, added: list[Layer], *reads: Read) -> Model:
+    """The layer at `index` then has `reads`."""
+    places = {old: old + len(added) for old in range(index, len(model.layers))}
+    later = (_reading_from(layer, places) for layer in model.layers[index + 1 :])
     changed = replace(model.layers[index], reads=reads)
     return replace(model, layers=(*model.layers[:index], *added, changed, *later))
 
@@ -46,34 +51,27 @@ def with_twin(model: Model, cut: str) -> Model:
     fold = sliding_folds(model)[-1]
     read = model.layers[fold].reads[0]
     start = [layer.name for layer in model.layers].index(cut)
-    copied = sorted(at for at in ancestors(model.layers, read.source) if at > start)
-    place = {at: fold + offset for offset, at in enumerate(copied)}
-
-    def redirected(read: Read) -> Read:
-        return replace(read, source=place.get(read.source, read.source))
-
-    twins = [
-        replace(layer, name=layer.name + TWIN, reads=tuple(map(redirected, layer.reads)))
-        for layer in (model.layers[at] for at in copied)
-    ]
-    return _insert_before(model, fold, twins, (read, redirected(read)))
+    copied = [index for index in ancestors(model.layers, read.source) if index > start]
+    places = {index: place for place, index in enumerate(copied, fold)}
+    twins = [_reading_from(model.layers[index], places) for index in copied]
+    twins = [replace(twin, name=twin.name + TWIN) for twin in twins]
+    return _insert_before(model, fold, twins, read, replace(read, source=places[read.source]))
 
 
 def with_block_maxima(model: Model) -> Model:
     """Take each global max over the maxima of blocks, which are shared: 2 sqrt(n) taps, not n."""
     for index in reversed(sliding_folds(model)):
         layer = model.layers[index]
-        read, op = layer.reads[0], layer.op
-        to_the_end = read.kernel - read.pad == model.layers[read.source].columns
-        if isinstance(op, Pool) and op.kind == "max" and read.kernel >= 16 and to_the_end:
+        read = layer.reads[0]
+        source = model.layers[read.source]
+        is_long = LEAST_BLOCKED_TAPS <= read.kernel == source.columns + read.pad
+        if isinstance(layer.op, Pool) and layer.op.kind == "max" and is_long:
             size = 2 ** round(math.log2(read.kernel) / 2)
-            count = -(-read.kernel // size)
-            each = Read(read.source, kernel=size, stride=size, pad=read.pad)
-            features = model.layers[read.source].features
-            blocks = Layer(
-                f"{layer.name}_blocks", replace(op, across=Across()), (each,), count, features
-            )
-            model = _insert_before(model, index, [blocks], (Read(index, kernel=count),))
+            count = math.ceil(read.kernel / size)
+            op = replace(layer.op, across=Across())
+            block = Read(read.source, kernel=size, stride=size, pad=read.pad)
+            blocks = Layer(f"{layer.name}_blocks", op, (block,), count, source.features)
+            model = _insert_before(model, index, [blocks], Read(index, kernel=count))
     return model
 
 
@@ -86,12 +84,12 @@ def simplified(model: Model) -> Model:
 def _fused(model: Model) -> Model:
     """Elementwise layers in fewer passes. Those that nothing reads any more are not computed."""
     layers = list(model.layers)
-    readers = Counter(read.source for layer in layers for read in layer.reads)
     for index, layer in enumerate(layers):
         op = layer.op
         if not isinstance(op, Binary) or not all(_is_plain(layer, r, layers) for r in layer.reads):
             continue
-        before = layers[layer.reads[0].source]
+        source = layer.reads[0].source
+        before = layers[source]
         if op.constant is None:
             (first, a), (second, b) = (_as_table(read, layers) for read in layer.reads)
             if first == second:  # such as x * sigmoid(x)
@@ -101,7 +99,8 @@ def _fused(model: Model) -> Model:
                 )
         elif (
             isinstance(before.op, Binary)
-            and len(before.reads) == readers[layer.reads[0].source] == 1
+            and len(before.reads) == 1
+            and _only_read(model.layers, source)
         ):
             layers[index] = replace(layer, op=Chain(before.op, op), reads=before.reads)
     return replace(model, layers=tuple(layers))
@@ -123,34 +122,43 @@ def _as_table(read: Read, layers: list[Layer]) -> tuple[Read, np.ndarray]:
 def _pruned(model: Model) -> Model:
     """Without pixels never read, or channels between two Convs that are always zero."""
     layers = list(model.layers)
-    for index in range(len(layers)):
-        op = layers[index].op
+    for index, layer in enumerate(layers):
+        op = layer.op
         if not isinstance(op, Conv) or op.groups > 1 or op.wide:
             continue
         kept = _kept_channels(op)
         path = [] if kept.all() else _way_to_next_conv(layers, index, op)
-        for at in path:
-            layers[at] = _narrowed(layers[at], kept, is_last=at == path[-1])
+        for step in path:
+            layers[step] = _narrowed(layers[step], kept, is_last=step == path[-1])
     for index in range(len(layers) - 1, 0, -1):
         _drop_last_pixels(layers, index)
     return replace(model, layers=tuple(layers))
 
 
-def _reads_of(layers: list[Layer], index: int) -> list[tuple[int, Read]]:
-    return [(at, r) for at, layer in enumerate(layers) for r in layer.reads if r.source == index]
+def _only_read(layers: Sequence[Layer], index: int) -> tuple[int, Read] | None:
+    """The layer that reads this one, and how, if there is just one such read."""
+    reads = [(n, read) for n, x in enumerate(layers) for read in x.reads if read.source == index]
+    return reads[0] if len(reads) == 1 else None
 
 
 def _drop_last_pixels(layers: list[Layer], index: int) -> None:
     """Such as the last of an odd number before a pool of two."""
-    layer, readers = layers[index], [at for at, _ in _reads_of(layers, index)]
-    op, reader = layer.op, layers[readers[0]].op if len(readers) == 1 else None
-    if isinstance(op, Weighted | Pool) and isinstance(reader, Weighted | Pool):
-        width, used = op.across.out_width, reader.across.last_pixel + 1
-        if 1 < used < width == reader.across.width:
-            op = replace(op, across=replace(op.across, out_width=used))
-            reader = replace(reader, across=replace(reader.across, width=used))
-            layers[index] = replace(layer, op=op, features=layer.features // width * used)
-            layers[readers[0]] = replace(layers[readers[0]], op=reader)
+    if not (only := _only_read(layers, index)):
+        return
+    layer = layers[index]
+    reader = layers[only[0]]
+    if isinstance(layer.op, Weighted | Pool) and isinstance(reader.op, Weighted | Pool):
+        width = layer.op.across.out_width
+        used = reader.op.across.last_pixel + 1
+        if 1 < used < width == reader.op.across.width:
+            layers[index] = _with_across(
+                replace(layer, features=layer.features // width * used), out_width=used
+            )
+            layers[only[0]] = _with_across(reader, width=used)
+
+
+def _with_across(layer: Any, **changes: int) -> Layer:
+    return replace(layer, op=replace(layer.op, across=replace(layer.op.across, **changes)))
 
 
 def _kept_channels(op: Conv) -> np.ndarray:
@@ -162,22 +170,22 @@ def _kept_channels(op: Conv) -> np.ndarray:
 
 def _way_to_next_conv(layers: list[Layer], index: int, op: Conv) -> list[int]:
     """From `index` through pools to a Conv that a dead channel adds nothing to, or else empty."""
-    path, zero = [index], op.output.zero_point
-    while True:
-        reads = _reads_of(layers, path[-1])
-        if len(reads) != 1:
-            return []
-        at, read = reads[0]
-        reader, features = layers[at].op, layers[read.source].features
+    path = [index]
+    zero = op.output.zero_point
+    while only := _only_read(layers, path[-1]):
+        index, read = only
+        reader = layers[index].op
+        features = layers[read.source].features
         if not isinstance(reader, Conv | Pool) or read.fill not in (None, zero):
-            return []
+            break
         if features // reader.across.width % len(op.weights):  # a reshape has mixed the channels
-            return []
-        path.append(at)
+            break
+        path.append(index)
         if isinstance(reader, Conv):
             return path if reader.groups == 1 and reader.input_zero == zero else []
         zeros = np.full((1, 1, read.kernel, features), zero, np.int16)
-        zero = int(reader.apply([zeros], np.arange(1)).flat[0])
+        zero = reader.apply([zeros], np.arange(1)).item(0)
+    return []
 
 
 def _narrowed(layer: Layer, kept: np.ndarray, is_last: bool) -> Layer:

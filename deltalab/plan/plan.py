@@ -6,7 +6,7 @@ the signal does: they fill the rings and decide nothing.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -18,7 +18,7 @@ import numpy as np
 
 from deltalab.cores import Target
 from deltalab.cores.devices import Device, usual_device
-from deltalab.kernels.kernel import FoldKernel, Kernel
+from deltalab.kernels.kernel import Array, FoldKernel, Kernel
 from deltalab.model.geometry import Geometry, geometry_of
 from deltalab.model.graph import Model
 from deltalab.plan.carry import streamed_layers
@@ -26,6 +26,7 @@ from deltalab.plan.carry import streamed_layers
 # The deepest chain of calls, without what the kernels add. It leaves room above the most that GCC
 # and Clang were seen to use on any core, with optimisation on.
 FRAME_BYTES = 288
+WORKSPACE = {"patch": 2, "sums": 4}  # the arrays that all kernels share, and their items' bytes
 
 
 class Folding(StrEnum):
@@ -53,15 +54,9 @@ class Strategy:
     folding: Folding = Folding.RESCAN
     keep: str | None = None  # the last layer that may keep a ring; later ones recompute
     twin: str | None = None  # a second pipeline from this layer redoes the oldest columns
-    paired: bool = True  # two positions share each load of a weight
     tuned: bool = True  # DSP kernels where the compiler has them
-    wide: bool = True  # more than two columns may share a call, which takes longer bursts
+    most_columns: float = math.inf  # in one call of a kernel; more need longer bursts
     edge_sums: bool = False  # edges may keep the sums of their taps on shared columns
-
-    @property
-    def most_columns(self) -> float:
-        """In one call of a kernel."""
-        return 1 if not self.paired else math.inf if self.wide else 2
 
 
 class Action(StrEnum):
@@ -86,39 +81,45 @@ class Run(NamedTuple):
     edges: int = 0  # last columns that only a decision needs, although the run is done always
 
     @property
+    def columns(self) -> range:
+        return range(self.first, self.end)
+
+    @property
     def while_waiting(self) -> "Run":
         """What is left of it in a period that decides nothing."""
         return self._replace(end=self.end - self.edges, edges=0)
 
 
-@dataclass(frozen=True)
-class Ring:
+class Ring(NamedTuple):
     """Slots that are reused in turn: one set for each phase, moving `advance` slots each round."""
 
     slots: int
     phases: int = 1
     advance: int = 0
 
-    def slot(self, period, index):  # type: ignore[no-untyped-def]  # for numbers and arrays alike
+    def slot(self, period, place):  # type: ignore[no-untyped-def]  # for numbers and arrays alike
         rounds, phase = divmod(period, self.phases)
-        return phase * self.slots + (rounds * self.advance + index) % self.slots
+        return phase * self.slots + (rounds * self.advance + place) % self.slots
 
     @property
     def size(self) -> int:
         return self.phases * self.slots
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(NamedTuple):
     """Where some of a layer's columns are: a ring of their own, or a place in the scratch."""
 
     columns: range
     ring: Ring
-    scratch_offset: int | None  # None if the columns outlive the period
+    scratch_offset: int = 0
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether the columns outlive the period."""
+        return self.ring.advance > 0
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """A layer that adds columns into totals one by one: a global pool, or flatten and dense."""
 
     mode: Folding
@@ -133,32 +134,19 @@ class Fold:
 
     def oldest_real(self, warmup: int) -> int:
         """While `warmup` periods remain, columns before this one are part of no real window."""
-        return self.shared.start + -(-warmup // self.totals.phases) * self.advance
-
-
-class Member(NamedTuple):
-    """One array of the C state."""
-
-    name: str
-    item_bytes: int
-    length: int
-    layer: int | None = None
-
-    @property
-    def bytes(self) -> int:
-        return -(-self.item_bytes * self.length // 4) * 4
+        return self.shared.start + math.ceil(warmup / self.totals.phases) * self.advance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     source: Model  # as the user gave it
-    model: Model  # with the layers that the strategy adds
     target: Target  # the core on which this is the fastest plan; its C builds on every core
     stride: int
     period: int
+    model: Model  # with the layers that the strategy adds
     strategy: Strategy
     runs: tuple[Run, ...]
-    stores: tuple[tuple[Store, ...], ...]  # for each layer, from its first columns to its last
+    stores: list[list[Store]]  # for each layer, from its first columns to its last
     scratch_bytes: int
     folds: dict[int, Fold]
     kernels: dict[int, Kernel]  # for each layer that is computed
@@ -176,15 +164,10 @@ class Plan:
         return (self.model.window - 1) // self.period
 
     @property
-    def paired(self) -> frozenset[int]:
-        """The layers that compute several positions at a time."""
-        several = (at for at, kernel in self.kernels.items() if kernel.columns_per_call > 1)
-        return frozenset(several).difference(self.folds)
-
-    @property
     def most_columns(self) -> int:
         """In one call of a kernel that is not a fold's."""
-        return max((self.kernels[at].columns_per_call for at in self.paired), default=1)
+        others = self.kernels.keys() - self.folds.keys()
+        return max((self.kernels[index].columns_per_call for index in others), default=1)
 
     @cached_property
     def rings(self) -> dict[str, Ring]:
@@ -192,9 +175,9 @@ class Plan:
         names = [layer.name for layer in self.model.layers]
         rings = {
             name: store.ring
-            for name, own in zip(names, self.stores, strict=True)
-            for store in own
-            if store.scratch_offset is None
+            for name, stores in zip(names, self.stores, strict=True)
+            for store in stores
+            if store.is_kept
         }
         return rings | {names[index]: fold.totals for index, fold in self.folds.items()}
 
@@ -204,42 +187,44 @@ class Plan:
         slides = any(fold.mode is Folding.SLIDE for fold in self.folds.values())
         return slides or self.model.carries_state
 
-    @cached_property
-    def members(self) -> tuple[Member, ...]:
-        """The C state: counters, each layer's own arrays, and the space that they share."""
+    @property
+    def counters(self) -> list[str]:
         counters = ["sample", "wait", "warmup"] if self.counts_warmup else ["sample", "wait"]
         phases = sorted({ring.phases for ring in self.rings.values()} - {1})
         counters += [f"phase_of_{count}" for count in phases]
-        counters += [f"{name}_head" for name, r in self.rings.items() if r.advance % r.slots]
-        workspaces = [kernel.workspace for kernel in self.kernels.values()]
-        shared = [
-            Member("patch", 2, max(each.patch for each in workspaces)),
-            Member("sums", 4, max(each.sums for each in workspaces)),
-            Member("scratch", 1, self.scratch_bytes),
+        return counters + [
+            f"{name}_head" for name, ring in self.rings.items() if ring.advance % ring.slots
         ]
-        return (
-            *(Member(name, 4, 1) for name in counters),
-            *(member for member in shared if member.length),
-            *(member for index in range(len(self.stores)) for member in self._members_of(index)),
-        )
-
-    def _members_of(self, index: int) -> Iterator[Member]:
-        layer = self.model.layers[index]
-        for store in self.stores[index]:
-            if store.scratch_offset is None:
-                yield Member(f"{layer.name}_ring", 1, store.ring.size * layer.features, index)
-        if index in self.folds:
-            name, item_bytes, length = self.fold_kernel(index).totals
-            yield Member(name, item_bytes, self.folds[index].sets * length, index)
-        if index in self.kernels:
-            yield from (Member(*array, layer=index) for array in self.kernels[index].state)
 
     @cached_property
+    def members(self) -> list[Array]:
+        """The C state: counters, the space that layers share, and each layer's own arrays."""
+        members = [Array(name, 4, 1) for name in self.counters]
+        for name, item_bytes in WORKSPACE.items():
+            length = max(kernel.workspace.get(name, 0) for kernel in self.kernels.values())
+            members.append(Array(name, item_bytes, length))
+        members.append(Array("scratch", 1, self.scratch_bytes))
+        for index in range(len(self.stores)):
+            members += self._arrays_of(index)
+        return [member for member in members if member.length]
+
+    def _arrays_of(self, index: int) -> Iterator[Array]:
+        layer = self.model.layers[index]
+        for store in self.stores[index]:
+            if store.is_kept:
+                yield Array(f"{layer.name}_ring", 1, store.ring.size * layer.features)
+        if index in self.folds:
+            totals = self.fold_kernel(index).totals
+            yield totals._replace(length=self.folds[index].sets * totals.length)
+        if index in self.kernels:
+            yield from self.kernels[index].state
+
+    @property
     def stack_bytes(self) -> int:
         """An allowance, not a proof."""
         return FRAME_BYTES + max(kernel.stack_bytes for kernel in self.kernels.values())
 
-    @cached_property
+    @property
     def state_bytes(self) -> int:
         return sum(member.bytes for member in self.members)
 
@@ -247,36 +232,39 @@ class Plan:
     def bytes_by_layer(self) -> Counter[str]:
         """State that outlives a decision: rings and running totals."""
         held = Counter[str]()
-        for member in self.members:
-            if member.layer is not None:
-                held[self.model.layers[member.layer].name] += member.bytes
+        for index, layer in enumerate(self.model.layers):
+            for array in self._arrays_of(index):
+                held[layer.name] += array.bytes
         return held
 
-    @property
+    @cached_property
     def ram_bytes(self) -> int:
         """State, scratch and the bound on the stack: what a budget is held against."""
         return self.state_bytes + self.stack_bytes
 
     @cached_property
     def runs_by_sample(self) -> dict[int, list[Run]]:
-        return {sample: list(own) for sample, own in groupby(self.runs, lambda run: run.sample)}
+        return {sample: list(runs) for sample, runs in groupby(self.runs, lambda run: run.sample)}
 
     @cached_property
     def steps(self) -> dict[tuple[int, Action, int], list[Run]]:
         """The runs that one C function serves, by their layer, action and read."""
-        found = defaultdict(list)
+        steps: dict = {}
         for run in self.runs:
-            found[run.layer, run.action, run.read].append(run)
-        return dict(found)
+            steps.setdefault((run.layer, run.action, run.read), []).append(run)
+        return steps
 
-    @cached_property
+    @property
     def geometry(self) -> list[Geometry]:
         return geometry_of(self.model)
 
     @cached_property
     def streamed(self) -> dict[int, int]:
         """The layers that run over the whole stream, and the columns that a period adds to each."""
-        return {at: self.period // self.geometry[at].spacing for at in streamed_layers(self.model)}
+        return {
+            index: self.period // self.geometry[index].spacing
+            for index in streamed_layers(self.model)
+        }
 
     def fold_kernel(self, layer: int) -> FoldKernel:
         return cast(FoldKernel, self.kernels[layer])
@@ -288,41 +276,40 @@ class Plan:
     def columns_done(self, run: Run) -> int:
         """Columns that a run handles; a spread column counts once for each window it goes to."""
         if run.action is not Action.SPREAD:
-            return run.end - run.first
+            return len(run.columns)
         fold = self.folds[run.layer]
-        return sum((i - fold.shared.start) // fold.advance + 1 for i in range(run.first, run.end))
+        return sum((column - fold.shared.start) // fold.advance + 1 for column in run.columns)
 
     def macs_of(self, run: Run) -> int:
         layer = self.model.layers[run.layer]
+        macs = layer.op.macs * self.columns_done(run) * self.repeats(run)
         if run.layer not in self.folds:
-            macs = layer.op.macs
-        elif run.action in (Action.ADD, Action.SPREAD):
-            macs = layer.op.macs // layer.reads[0].kernel
-        else:
-            macs = 0
-        return macs * self.columns_done(run) * self.repeats(run)
+            return macs
+        return macs // layer.reads[0].kernel if run.action in (Action.ADD, Action.SPREAD) else 0
 
     @property
     def macs_per_decision(self) -> int:
-        return sum(self.macs_of(run) for run in self.runs)
+        return sum(map(self.macs_of, self.runs))
 
     @cached_property
-    def _offsets(self) -> dict[str, int]:
+    def offsets(self) -> dict[str, int]:
+        """Bytes from the start of the state to each member."""
         ends = accumulate(member.bytes for member in self.members)
         return {m.name: end - m.bytes for m, end in zip(self.members, ends, strict=True)}
 
-    def offset_of(self, name: str) -> int:
-        """Bytes from the start of the state to a member."""
-        return self._offsets[name]
-
-    def starts(self, layer: int, period: int, columns: np.ndarray) -> np.ndarray:
+    def starts(self, index: int, period: int, columns: np.ndarray) -> np.ndarray:
         """Where in the state some columns of the window that ends with `period` begin."""
-        own, starts = self.model.layers[layer], None
-        for store in self.stores[layer]:
-            array = f"{own.name}_ring" if store.scratch_offset is None else "scratch"
-            offset = self.offset_of(array) + (store.scratch_offset or 0)
-            at = offset + store.ring.slot(period, columns - store.columns.start) * own.features
-            starts = at if starts is None else np.where(columns < store.columns.start, starts, at)
+        layer = self.model.layers[index]
+        starts = None
+        for store in self.stores[index]:
+            base = self.offsets[f"{layer.name}_ring" if store.is_kept else "scratch"]
+            slots = store.ring.slot(period, columns - store.columns.start)
+            inside = base + store.scratch_offset + slots * layer.features
+            starts = (
+                inside
+                if starts is None
+                else np.where(columns < store.columns.start, starts, inside)
+            )
         return np.asarray(starts)
 
     def __repr__(self) -> str:

@@ -111,13 +111,13 @@ def _request(model: Model, stride: int, target: Target) -> Request:
 def _baseline(request: Request, variant: Variant) -> Plan:
     window, carries = request.model.window, request.model.carries_state
     if variant is Variant.PLAIN_DELTA:
-        strategy = Strategy(window, Folding.SLIDE, paired=False, tuned=False)
+        strategy = Strategy(window, Folding.SLIDE, most_columns=1, tuned=False)
         request = request if carries else request._replace(period=1)
     elif carries:
         raise Refused("A carried state has no per-window form: use a delta variant.")
     else:
         tuned = variant is Variant.TUNED_WINDOW
-        strategy = Strategy(window, keep="input", paired=tuned, tuned=tuned)
+        strategy = Strategy(window, keep="input", tuned=tuned)
     return next(plans_of(request, strategy, [window]))
 
 
@@ -126,9 +126,11 @@ def _front(request: Request) -> Iterator[Plan]:
     model = simplified(request.model)
     foldings = list(Folding) if sliding_folds(model) else [Folding.RESCAN]
     cycles = _estimated(request, *(Strategy(0, folding) for folding in foldings))
-    plan = _without_budget({each: own for each, own in cycles.items() if each.strategy.paired})
+    plan = _without_budget(
+        {each: own for each, own in cycles.items() if each.strategy.most_columns > 1}
+    )
     spelled = _spelled_out(plan, cycles[plan])
-    keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
+    keeping = with_cheapest_kernels(plan, edge_sums=True)
     if keeping.ram_bytes > plan.ram_bytes:
         keeping = _spelled_out(keeping, cycles[plan])
         worth = max(WORTH_SUMS, (keeping.ram_bytes / plan.ram_bytes) ** 0.25)
@@ -148,7 +150,8 @@ def _spelled_out(plan: Plan, cycles: float) -> Plan:
     found, spelled = [], frozenset[Run]()
     room = SPELLED_BYTES if plan.target.isa is Isa.DSP else 0.0
     for (layer, action, _), runs in plan.steps.items():
-        saved, code = plan.kernels[layer].spelling(columns := sum(r.end - r.first for r in runs))
+        columns = sum(len(run.columns) for run in runs)
+        saved, code = (columns * part for part in plan.kernels[layer].spelling())
         is_plain = action is not Action.SPREAD and not plan.model.layers[layer].op.recurrent_state
         if is_plain and columns > 1 and saved > cycles * code / SPELLED_BYTES / 50:
             found.append((code / saved, code, runs))
