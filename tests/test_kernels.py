@@ -11,17 +11,15 @@ from support import COMPILERS, assert_parity, corpus_paths, load_from_corpus
 
 import deltalab as dl
 from deltalab import builder as b
-from deltalab.assets import FIRMWARE
 from deltalab.codegen.source import generate
 from deltalab.cores import M4
 from deltalab.emulate.toolchain import cross_compile
 from deltalab.engines.compiled import Emulated
 from deltalab.formats import flatfile
-from deltalab.kernels import KERNELS, kernels_for
 from deltalab.kernels.band import BandKernel
 from deltalab.kernels.depthwise import DepthwiseKernel
+from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.edge import EdgeKernel
-from deltalab.kernels.kernel import by_isa
 from deltalab.kernels.line import lines_of
 from deltalab.kernels.slide import SlideKernel
 from deltalab.kernels.strip import StripKernel
@@ -32,8 +30,8 @@ from deltalab.model.graph import Layer, Read
 from deltalab.model.ops import Gather, Weighted
 from deltalab.model.window import run_layers, windows_of
 from deltalab.plan.cost import estimate_cycles
-from deltalab.plan.derive import with_cheapest_kernels
-from deltalab.plan.search import SPELLED_BYTES
+from deltalab.plan.derive import kernels_for, with_cheapest_kernels
+from deltalab.plan.tuning import SPELLED_BYTES
 from deltalab.verify.signals import varied_signal
 
 pytestmark = pytest.mark.usefixtures("shortcuts")
@@ -59,7 +57,21 @@ def any_compiler(seed):
 
 
 def as_kernel(kind, kernel):
-    return kind(kernel.layer, kernel.op, kernel.sources, kernel.tuned, kernel.steady)
+    return kind(kernel.layer, kernel.op, *setting_of(kernel))
+
+
+def setting_of(kernel):
+    return kernel.sources, kernel.tuned, kernel.steady, kernel.isa, kernel.fetch_waits
+
+
+def anywhere(kernel, pick):
+    """With rounds of any length, and none, some or all of its weights in RAM, in either way."""
+    kernel = replace(kernel, fetch_waits=pick(0, 0.3, 3))
+    if not isinstance(kernel, DotKernel):
+        return kernel
+    room = int(kernel.table_bytes * pick(0, 0.4, 0.6, 0.99, 2))
+    moved = kernel.moved_to_ram(room, borrows=pick(False, True))
+    return moved if moved.in_ram else kernel
 
 
 def assert_equals_numpy(plan, core="M4"):
@@ -97,12 +109,6 @@ def planted(model, change):
             yield replace(model, layers=(*model.layers[:at], changed, *model.layers[at + 1 :]))
 
 
-def test_each_kernel_is_named_like_its_source():
-    for kind in KERNELS:
-        assert (FIRMWARE / "kernels" / kind.header).is_file()
-        assert kind.__module__.rpartition(".")[2] == kind.header.removesuffix(".h")
-
-
 @pytest.mark.parametrize(
     ("layers", "frame", "stride", "target", "names"),
     [
@@ -126,7 +132,7 @@ def test_each_kernel_is_named_like_its_source():
         ([b.conv(8, 5)], 3, 8, "M4", ["Band"]),
         ([b.conv(8, 5, padding="same")], 1, 8, "M0+", ["Band"]),
         ([b.conv(4, (3, 3), padding="same")], (21, 4), 1, "M4", ["Band"]),
-        (BATCH_NORM, 11, 1, "M4", ["Chain"]),
+        (BATCH_NORM, 11, 1, "M4", ["Binary"]),
         ([b.gate()], 7, 1, "M4", ["Table"]),
     ],
 )
@@ -168,10 +174,7 @@ def test_any_kernel_that_applies_is_exact(seed):
     model = dl.load(flatfile.write(draft.graph(output)), time_axis=1)
     plan = dl.make_plan(model, pick(1, 1, 2, 4, 7))
     kernels = {
-        at: replace(
-            pick(*kernels_for(k.layer, k.sources, at in plan.folds, k.tuned, k.steady)),
-            resident=bool(seed % 2),
-        )
+        at: anywhere(pick(*kernels_for(at in plan.folds, k.layer, *setting_of(k))), pick)
         for at, k in plan.kernels.items()
     }
     core = pick("M4", "M4", "M4", "M33", "M3", "M0+")
@@ -215,7 +218,7 @@ def test_bands_are_exact_at_their_ends(seed):
     model = dl.load(flatfile.write(draft.graph(output)), time_axis=1)
     plan = dl.make_plan(model, pick(1, 3, 11))
     bands = {at: as_kernel(BandKernel, k) for at, k in plan.kernels.items() if k.op.macs}
-    bands = {at: kernel for at, kernel in bands.items() if kernel.applies()}
+    bands = {at: anywhere(kernel, pick) for at, kernel in bands.items() if kernel.applies()}
     assert bands
     assert_equals_numpy(replace(plan, kernels=plan.kernels | bands), pick("M4", "M4", *CORES))
 
@@ -267,9 +270,9 @@ def test_kept_edge_sums_are_exact_from_the_first_decision(seed):
     output = b.chain(*layers)(draft, draft.tensor(shape, draft.fresh()))
     plans = []
     for plan in dl.plan_front(dl.load(flatfile.write(draft.graph(output)), time_axis=1), stride):
-        keeping = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=True))
+        keeping = with_cheapest_kernels(plan, edge_sums=True)
         edges = {at: as_kernel(EdgeKernel, k) for at, k in keeping.kernels.items() if k.op.macs}
-        edges = {at: replace(k, resident=seed % 2) for at, k in edges.items() if k.applies()}
+        edges = {at: anywhere(k, pick) for at, k in edges.items() if k.applies()}
         if edges:
             spelled = frozenset(run for run in plan.spelled if run.layer not in edges)
             plans.append(replace(plan, kernels=plan.kernels | edges, spelled=spelled))
@@ -295,7 +298,9 @@ def test_two_pairs_of_neighbours_share_a_patch(number):
     )
     plan = dl.make_plan(model, pick(3, 5, 24))
     slides = {at: as_kernel(SlideKernel, k) for at, k in plan.kernels.items() if k.op.macs}
-    slides = {at: k for at, k in slides.items() if k.applies() and k.columns_at_once == 4}
+    slides = {
+        at: anywhere(k, pick) for at, k in slides.items() if k.applies() and k.columns_at_once == 4
+    }
     assert slides
     plan = replace(plan, kernels=plan.kernels | slides)
     assert_parity(dl.check_parity(plan, compiler=any_compiler(number), quick=True))
@@ -337,7 +342,7 @@ def test_halves_go_away_from_zero_at_any_shift(shift):
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_both_edges_of_an_undilated_layer_keep_sums(compiler):
     plan = dl.make_plan(b.build([*[b.conv(32, 5, padding="same")] * 2, b.global_mean()], 128, 16))
-    fewer = with_cheapest_kernels(plan, replace(plan.strategy, edge_sums=False))
+    fewer = with_cheapest_kernels(plan, edge_sums=False)
     cycles = measure_plan(plan, M4, compiler).cycles
     assert cycles < 0.8 * measure_plan(fewer, M4, compiler).cycles
     assert cross_compile(generate(plan), "M4", compiler, ["-Wall", "-Wextra", "-Werror"])
@@ -410,11 +415,6 @@ def test_a_regular_move_is_a_loop_and_any_other_a_table(number):
         assert not regular or "dl_piece" not in generate(plan)["model.c"]
         index = index.copy()
         index.flat[[7, 31]] = index.flat[[31, 7]]
-
-
-def test_an_unknown_instruction_set_has_no_price():
-    with pytest.raises(KeyError):
-        by_isa("Helium", 1, 2, 3)
 
 
 def test_kernels_for_many_columns_are_taken_where_they_cost_little_ram():
@@ -499,20 +499,56 @@ def test_the_estimate_is_close_for_other_peoples_models(path, core):
 def test_room_in_a_budget_goes_to_weights_where_flash_is_slow():
     model, device = dl.shipped(), dl.devices()["STM32L476RG"]
     plain = dl.make_plan(model, 1, 20_000, device=replace(device, wait_states=0))
-    assert plain.ram_bytes == dl.make_plan(model, 1, device=device).ram_bytes
+    assert plain.ram_bytes == dl.make_plan(model, 1).ram_bytes
     cycles = [dl.judge(measure_plan(plain, M4), device).estimated_cycles]
-    for budget, names in (
-        (10_100, ["conv_3"]),
-        (20_000, ["conv_1", "conv_2", "conv_3", "dense_1"]),
-    ):
+    for budget in (plain.ram_bytes, 10_000, 20_000):
         plan = dl.make_plan(model, 1, budget, device=device)
-        assert [k.layer.name for k in plan.kernels.values() if k.resident] == names
         measured = measure_plan(plan, M4)
         assert measured.ram_bytes <= plan.ram_bytes <= budget
         cycles.append(dl.judge(measured, device).estimated_cycles)
-    assert cycles == sorted(cycles, reverse=True)
+    assert cycles == sorted(cycles, reverse=True) and cycles[-1] < 0.8 * cycles[0]
     for core in ("M4", "M0+"):
         assert_parity(dl.check_parity(plan, core=core))
+
+
+def test_without_a_named_part_a_budget_costs_no_emulated_cycles():
+    model = dl.shipped("watch_tcn")
+    plain, roomy = dl.measure(model, 8), dl.measure(model, 8, 22_000)
+    assert roomy.ram_bytes > plain.ram_bytes and roomy.cycles < 1.005 * plain.cycles
+    assert dl.judge(roomy).estimated_cycles < dl.judge(plain).estimated_cycles
+
+
+@pytest.mark.parametrize(
+    ("name", "stride", "variant", "device", "most"),
+    [
+        ("watch_valid", 1, "tuned delta", "STM32L476RG", 0.99),
+        ("watch_valid", 8, "tuned delta", "STM32L476RG", 0.96),
+        ("watch_tcn", 1, "tuned delta", "STM32L476RG", 0.93),
+        ("watch_gru", 4, "tuned delta", "STM32L476RG", 0.97),
+        ("watch_pooled", 8, "tuned window", "STM32L476RG", 0.95),
+        ("watch_pooled", 8, "tuned delta", "STM32F103C8", 1),
+        ("watch_pooled", 8, "tuned delta", "STM32G0B1", 1),
+    ],
+)
+def test_a_named_part_gets_a_faster_plan_for_little_more_ram(name, stride, variant, device, most):
+    model, part = dl.shipped(name), dl.devices()[device]
+    general = dl.measure(model, stride, variant=variant, core=part.core)
+    plan = dl.make_plan(model, stride, variant=variant, device=part)
+    tuned = measure_plan(plan, part.core)
+    assert tuned.decision.on(part.flash()) < most * general.decision.on(part.flash())
+    growth = tuned.static_ram_bytes - general.static_ram_bytes
+    assert growth <= max(1024, 0.15 * general.ram_bytes)
+    assert_parity(dl.check_parity(plan, core=part.core, quick=True))
+
+
+def test_layers_take_turns_in_ram_where_a_burst_reads_their_weights_often():
+    model = b.build([*[b.conv(16, 3, padding="same")] * 4, b.global_mean()], 64, 16)
+    plan = dl.make_plan(model, variant="tuned window", device="STM32L476RG")
+    assert sum(kernel.borrows for kernel in plan.kernels.values()) == 4
+    general = dl.measure(model, variant="tuned window").decision.on(plan.flash)
+    assert measure_plan(plan, M4).decision.on(plan.flash) < 0.85 * general
+    for core in CORES:
+        assert_parity(dl.check_parity(plan, core=core, quick=True))
 
 
 @pytest.mark.parametrize(("dilation", "activation"), [(1, None), (1, "relu"), (2, None)])

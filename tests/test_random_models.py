@@ -6,6 +6,7 @@ from random_models import random_model
 from support import assert_parity, floor_macs
 
 import deltalab as dl
+from deltalab.cores.devices import usual_device
 from deltalab.measurement.measure import measure_plan
 from deltalab.plan.search import VARIANTS
 
@@ -25,8 +26,9 @@ def case(seed):
 def test_any_plan_is_exact_and_within_its_ram(seed):
     model, stride, random = case(seed)
     others = [dl.make_plan(model, stride, variant=variant) for variant in VARIANTS]
-    plan = random.choice(others if seed % 4 == 0 else dl.plan_front(model, stride))
     core = ["M4", "M4", "M4", "M3", "M0+"][seed % 5]
+    front = dl.plan_front(model, stride, device=usual_device(core) if seed % 2 else None)
+    plan = random.choice(others if seed % 4 == 0 else front)
     assert_parity(dl.check_parity(plan, core=core))
     measured = measure_plan(plan, core)
     assert measured.static_ram_bytes == plan.state_bytes

@@ -98,7 +98,7 @@ def _budgeted(case: Case, verdict: Verdict) -> Idea:
     other = _within_free_ram(case, verdict)
     if verdict.free_ram < 0:
         does = "fits"
-    elif any(kernel.resident for kernel in other.plan.kernels.values()):
+    elif any(kernel.in_ram for kernel in other.plan.kernels.values()):
         does = "keeps weights in RAM"
     else:
         does = "keeps more columns"

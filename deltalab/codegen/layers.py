@@ -84,7 +84,7 @@ class LayerWriter:
 
     def _step(self, run: Run, body: list[str], parameters: str = "") -> str:
         signature = f"DL_CALLED void {step_name(self.plan, run)}({self.state}{parameters})"
-        return text.function(signature, body)
+        return text.function(signature, self.kernels[self.index].enter(self.index) + body)
 
     def _spelled_out(self, runs: list[Run], body: list[str]) -> Iterator[str]:
         """A copy of `body` for each call of the kernel, in which every column is a constant."""

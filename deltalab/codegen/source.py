@@ -26,6 +26,7 @@ _REMARKS = {
     "warmup": "periods until the first one",
     "patch": "the inputs of one position, widened",
     "sums": "working totals",
+    "weights": "whose they are, and a copy for one burst",
     "scratch": "columns that no later window uses",
 }
 

@@ -1,9 +1,11 @@
 """A device's flash, and the cycles that a program waits for it. See docs/timing.md."""
 
+import math
 from dataclasses import dataclass
 
 LINES = 4, 8, 16, 32  # bytes: the widths of flash that the meter counts for
 CODE_GRAIN = 8  # bytes
+CODE_BYTES_PER_CYCLE = 3  # that the kernels run through
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,16 @@ class Flash:
     line: int = 8  # bytes that one read brings
     data_cache: int = 0  # bytes; the last line read is at hand even without one
     code_cache: int = 0
+
+    @property
+    def fetch_waits(self) -> float:
+        """Cycles for each byte that a kernel's code grows by, on each call.
+
+        A kernel with its caller outgrows 1 KB, so a cache of that size holds none of it until the
+        next call, and a larger one is likelier to. With no cache, a loop waits as much as a line.
+        """
+        behind = min(self.wait_states, self.wait_states + 1 - self.line / CODE_BYTES_PER_CYCLE)
+        return max(0, behind) / self.line * min(1, 1024 / (self.code_cache or math.inf))
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,11 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
         return Array(f"{self.layer.name}_totals", 4, self.outputs)
 
     @property
-    def workspace(self) -> dict[str, int]:
-        return {"patch": self.columns_per_call * self.tap_size + 6}  # zeros either side
+    def patch_size(self) -> int:
+        return self.columns_per_call * self.tap_size + 6  # zeros either side
+
+    def passes(self, columns: range) -> float:
+        return len(columns) / self.read.kernel
 
     def cycles(self, columns: range) -> float:
         return 10 + self.outputs * self.by_isa(26, 32, 70)
@@ -53,7 +56,7 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
         body = [
             f"const int count = end - i < {most} ? end - i : {most};",
             *text.rolled("for (int j = 0; j < count; j++)", [widen]),
-            f"dl_accumulate({self.filter}, {self.weights}, s->patch, {tap}, count, totals);",
+            f"dl_accumulate({self.filter}, {self.ram}, s->patch, {tap}, count, totals);",
         ]
         return text.block(f"for (int i = first; i < end; i += {most})", body)
 
@@ -61,4 +64,4 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
         return f"dl_fill({totals}, 0, {4 * self.outputs});"
 
     def finish(self, totals: str, out: str) -> str:
-        return f"dl_accumulate_finish({self.filter}, {totals}, {out});"
+        return f"dl_accumulate_finish({self.filter}, {self.ram}, {totals}, {out});"

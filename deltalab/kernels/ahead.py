@@ -7,6 +7,7 @@ from deltalab.kernels.kernel import Array, CallSite
 from deltalab.kernels.slide import SlideKernel
 
 LEAST_WEIGHTS = 2000  # edges need slide.S as well, and a small layer is not worth the code of both
+MOST_RESUME_STEPS = 8  # in a round, whose branch then costs little
 MOST_UNROLLED_DEPTH = 96  # beyond it, the loop over the taps costs less than its code
 
 
@@ -32,7 +33,14 @@ class AheadKernel(SlideKernel):
 
     @property
     def resume_steps(self) -> int:
-        return min(8, self.op.inputs // 2)
+        return self.best_round(self.op.inputs // 2, 10, min(MOST_RESUME_STEPS, self.op.inputs // 2))
+
+    @property
+    def ram_unit(self) -> int:
+        return self.outputs // 2
+
+    def passes(self, columns: range) -> float:
+        return (len(columns) + 0.2) / 2  # the last tap is read in every period
 
     @property
     def state(self) -> list[Array]:
@@ -49,7 +57,7 @@ class AheadKernel(SlideKernel):
         if not self.on_dsp or columns.start != self.steady.column:
             return super().cycles(columns)
         pairs = self.op.inputs // 2
-        rounds = ceil(pairs / self.steps) + ceil(pairs / self.resume_steps)
+        rounds = ceil(pairs / self.fitting_steps) + ceil(pairs / MOST_RESUME_STEPS)
         two_groups = pairs * (14 * self.read.kernel + 6) + 6 * rounds + 82 + 8 * self.mode.cycles
         calls = 125 + self.read.kernel * self.widen_cycles + self.addressing
         return calls + self.outputs // 8 * two_groups + super().cycles(columns[1:])
@@ -65,7 +73,7 @@ class AheadKernel(SlideKernel):
             *text.block(
                 f"for (int j = 0; j < {self.read.kernel}; j++)", [f"{widen}{self.op.inputs});"]
             ),
-            f"dl_ahead_column({self.filter}, {self.weights}, {patch}, {sums}, {site.out});",
+            f"dl_ahead_column({self.filter}, {self.ram}, {patch}, {sums}, {site.out});",
         ]
         if not self.beside_edges:
             return ahead

@@ -58,8 +58,12 @@ class BandKernel(PairKernel):
         return self.positions if self.is_line else 1
 
     @property
-    def workspace(self) -> dict[str, int]:
-        return {"patch": self.depth + (self.positions - 1) * self.spacing}
+    def patch_size(self) -> int:
+        return self.depth + (self.positions - 1) * self.spacing
+
+    @property
+    def ram_unit(self) -> int:
+        return self.lanes if self.is_line else self.outputs
 
     def gather_cycles(self, taps: float) -> float:
         """Only what remains for each position: the band's slices are counted apart."""
@@ -87,7 +91,7 @@ class BandKernel(PairKernel):
     def call(self, site: CallSite) -> list[str]:
         if self.is_line:
             return self._along_time(site)
-        bands = f"{self.filter}, &across, {self.positions}, {self.weights}"
+        bands = f"{self.filter}, &across, {self.positions}, {self.ram}"
         call = f"dl_bands({bands}, taps, {self.read.kernel}, {site.out}, s->patch);"
         across = f"static const dl_across across = {text.across(self.across)};"
         return [across, *text.each_column([*site.taps(self.read), call])]
@@ -104,7 +108,7 @@ class BandKernel(PairKernel):
             f"int8_t *const out = {site.out};",
             "i += columns - 1;",
             f"const void *const patch = {patch};",
-            f"dl_multiply_patches({self.filter}, {self.weights}, patch, span, {outs});",
+            f"dl_multiply_patches({self.filter}, {self.ram}, patch, span, {outs});",
         ]
         slices = text.linear((self.read.stride, "(stop - start - 1)"), (self.read.kernel, ""))
         body = [

@@ -12,6 +12,7 @@ from deltalab.model.ops import Conv, Weighted
 
 LEAST_SKIPPED_MACS = 128  # for a smaller tap, finding the span costs more than it saves
 MAX_PAIRED_DEPTH = 2040  # the second patch lies a 12-bit offset after the first
+MOST_SLOW_STEPS = 4  # without a loop, where fetching code takes time
 MOST_UNROLLED_DEPTH = 160  # beyond it, the loop over the taps costs less than its code
 
 
@@ -19,6 +20,7 @@ class ConvKernel(DotKernel[Weighted]):
     name = "dot products"
     serves = Weighted
     most_straight_steps = 3  # that are worth a routine of their own
+    spelled_fetches = 0.3  # most of its code is in routines
 
     def applies(self) -> bool:
         """A depthwise layer with few channels is a small matrix too."""
@@ -53,11 +55,8 @@ class ConvKernel(DotKernel[Weighted]):
     def straight(self) -> int:
         steps = self.depth // 4
         skips = self._real_taps.min() < self.read.kernel
-        return steps if steps <= self.most_straight_steps and not (skips or self.offset) else 0
-
-    @property
-    def workspace(self) -> dict[str, int]:
-        return {"patch": self.columns_per_call * self.depth}
+        most = min(self.most_straight_steps, MOST_SLOW_STEPS if self.fetch_waits else steps)
+        return steps if steps <= most and not (skips or self.offset) else 0
 
     @property
     def stack_bytes(self) -> int:
@@ -95,6 +94,11 @@ class ConvKernel(DotKernel[Weighted]):
         loop = self.by_isa(12, 15, 30) if self.across.out_width > 1 or self.read.pad > 0 else 0
         return loop + taps * (self.widen_cycles + self._scatter_cycles)
 
+    def passes(self, columns: range) -> float:
+        together = self.columns_per_call if self.on_dsp else 1
+        calls = ceil(len(columns) * self.across.out_width / together)
+        return calls * self.mean_taps(columns) / self.read.kernel
+
     def cycles(self, columns: range) -> float:
         taps = self.mean_taps(columns)
         patch = self.gather_cycles(taps) + self.dot_cycles(taps * self.tap_size)
@@ -114,11 +118,11 @@ class ConvKernel(DotKernel[Weighted]):
             entries = f"dl_entry({about}, s->patch, {entry})"
             keep = f"dl_gather_tap({about}, tap, 0, dl_in_a_row({about}, 0), {entries});"
             outs = "columns, outs[0], outs[1]"
-            call = f"dl_multiply_patches({about}, {self.weights}, s->patch, span, {outs});"
+            call = f"dl_multiply_patches({about}, {self.ram}, s->patch, span, {outs});"
         else:
             setup = [f"const int8_t *taps[{self.columns_per_call * taps}];"]
             keep = f"taps[k * {taps} + j] = tap;"
-            call = f"dl_conv({about}, {self.weights}, taps, span, outs, columns, s->patch);"
+            call = f"dl_conv({about}, {self.ram}, taps, span, outs, columns, s->patch);"
         is_small = taps <= text.MOST_UNROLLED and self.depth <= MOST_UNROLLED_DEPTH
         column = [
             "const int i = at + k;",
@@ -189,5 +193,7 @@ class PairKernel(ConvKernel):
     def routines(self, site: CallSite) -> text.Fields:
         spacing = self.pair_spacing(site)
         halves = max(2, ceil(self.row_size / 2)) if self.straight else 0
-        pair = site.constants.routine("dot.S", "pair", 2 * spacing, self.mode, self.offset, halves)
+        pair = site.constants.routine(
+            "dot.S", "pair", 2 * spacing, self.mode, self.offset, halves, self.round_steps
+        )
         return super().routines(site) | {"pair": pair, "pair_spacing": spacing}

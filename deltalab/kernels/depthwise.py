@@ -15,7 +15,7 @@ from deltalab.model.ops import Depthwise, Weighted
 
 class DepthwiseKernel(FilterKernel[Weighted]):
     name = "depthwise"
-    serves: ClassVar = Depthwise
+    serves: ClassVar[type] = Depthwise
 
     @cached_property
     def mode(self) -> OutputMode:

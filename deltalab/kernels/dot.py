@@ -1,16 +1,25 @@
 """Dot products of a patch with rows of weights: the weights' order, and the routines' cycles."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
+from typing import Self
 
 import numpy as np
 
+from deltalab.cores.flash import CODE_BYTES_PER_CYCLE, Flash
 from deltalab.kernels import text
 from deltalab.kernels.constants import THUMB1, THUMB2, CArray
 from deltalab.kernels.filter import FilterKernel, Form, OutputMode, channel_table, word_table
 from deltalab.kernels.kernel import Array, CallSite, OwnOp
 
 STEP_CYCLES = 0, 8, 11, 16, 19, 25, 28, 37, 37  # for four inputs, by the channels in a group
+MOST_STEPS = 6  # in a round of a loop, so that a group's code fits a cache of 1 KB
+BRANCH_CYCLES = 7  # at the end of each round, on silicon
+REFETCHES = 3  # for each byte more in a routine: its own, and those of the code that it evicts
+CALL_CYCLES = 120  # for one more call of a routine, with the wait for its code
+CHANNEL_BYTES = 12  # of bias and scale
+STALLS_PER_BYTE = 1 / 8  # loads of weights from flash do not overlap with those of inputs
 
 
 class DotKernel(FilterKernel[OwnOp]):
@@ -18,6 +27,7 @@ class DotKernel(FilterKernel[OwnOp]):
 
     entry_cycles = 30
     lanes = 8  # channels in a group of the DSP routines
+    most_steps = MOST_STEPS
 
     @property
     def reach(self) -> np.ndarray:
@@ -55,26 +65,97 @@ class DotKernel(FilterKernel[OwnOp]):
         return self.straight if self.columns_per_call == 1 else 0
 
     @cached_property
-    def weight_bytes(self) -> int:
-        padded = self.outputs + (self.outputs % self.lanes == 7)
-        return self.matrix.groups * padded * self.depth
+    def round_steps(self) -> int:
+        """Of dot.S's loops."""
+        step = 30 if self.lanes == 4 else STEP_CYCLES[min(self.outputs, self.lanes)]
+        return self.best_round(min(self.depth, self.patch_size) // 4, step, self.most_steps)
+
+    def best_round(self, steps: int, step_cycles: int, most: int) -> int:
+        """A longer round takes fewer branches, but each call has more code to wait for."""
+        branches = BRANCH_CYCLES * steps * ceil(self.outputs / self.lanes)
+        fetches = REFETCHES * CODE_BYTES_PER_CYCLE * step_cycles * self.fetch_waits
+        return min(range(most, 0, -1), key=lambda size: branches / size + fetches * size)
+
+    # Weights in RAM
+
+    @cached_property
+    def padded_outputs(self) -> int:
+        """Seven channels are summed as eight."""
+        return self.outputs + (self.outputs % self.lanes == 7)
 
     @property
-    def state(self) -> list[Array]:
-        words = self.weight_bytes // 4
-        return [Array(f"{self.layer.name}_in_ram", 4, words)] if self.resident else []
+    def ram_unit(self) -> int:
+        """Channels that must be in the same memory."""
+        return self.lanes if self.matrix.groups == 1 else len(self.matrix.weights)
 
-    def start(self) -> list[str]:
-        name = self.layer.name
-        copy = f"dl_copy((int8_t *)s->{name}_in_ram, (const int8_t *){name}_filter.weights, "
-        return (
-            [f"{copy}{self.matrix.groups} * {name}_filter.weight_bytes);"] if self.resident else []
+    @property
+    def table_bytes(self) -> int:
+        return len(self.matrix.weights) * (self.depth + CHANNEL_BYTES)
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.in_ram * (self.depth + CHANNEL_BYTES)
+
+    def moved_to_ram(self, room: int, borrows: bool) -> Self:
+        """With as many channels there as fit in `room` bytes."""
+        fitting = (room - 4 * borrows) // (self.depth + CHANNEL_BYTES)
+        everything = self.matrix.groups * self.padded_outputs
+        some = min(fitting, len(self.matrix.weights) - 1) // self.ram_unit * self.ram_unit
+        return replace(
+            self, in_ram=everything if everything <= fitting else max(some, 0), borrows=borrows
         )
 
     @property
-    def weights(self) -> str:
-        name = self.layer.name
-        return f"s->{name}_in_ram" if self.resident else f"{name}_filter.weights"
+    def is_split(self) -> bool:
+        return 0 < self.in_ram < len(self.matrix.weights)
+
+    def passes(self, columns: range) -> float:
+        """How often a run reads the weights."""
+        return len(columns)
+
+    def waits(self, flash: Flash, passes: float, bursts: int) -> float:
+        """Cycles for reading the weights, beyond those in RAM that is theirs for good."""
+        per_byte = flash.wait_states / flash.line
+        reads = min(bursts, passes) if self.table_bytes <= flash.data_cache else passes
+        cycles = max(0, self.table_bytes - self.ram_bytes) * (
+            reads * per_byte + passes * STALLS_PER_BYTE
+        )
+        if self.borrows:
+            cycles += bursts * (
+                CALL_CYCLES + self.ram_bytes * (per_byte + self.by_isa(0.7, 0.7, 1.1))
+            )
+        if self.is_split:
+            cycles += passes * (CALL_CYCLES + self.by_isa(0, 0, 3.3 * self.depth))
+        return cycles
+
+    @property
+    def ram(self) -> str:
+        """The address of the copy."""
+        if self.borrows:
+            return "s->weights + 1"
+        return f"s->{self.layer.name}_in_ram" if self.in_ram else "NULL"
+
+    @property
+    def workspace(self) -> dict[str, int]:
+        return {"patch": self.patch_size, "weights": 1 + self.ram_bytes // 4 if self.borrows else 0}
+
+    @property
+    def patch_size(self) -> int:
+        return self.columns_per_call * self.depth
+
+    @property
+    def state(self) -> list[Array]:
+        return [] if self.borrows else [Array(f"{self.layer.name}_in_ram", 4, self.ram_bytes // 4)]
+
+    def start(self) -> list[str]:
+        is_kept = self.in_ram and not self.borrows
+        return [f"dl_bring_to_ram({self.filter}, {self.ram});"] if is_kept else []
+
+    def enter(self, index: int) -> list[str]:
+        return [f"dl_borrow_ram({self.filter}, s->weights, {index});"] if self.borrows else []
+
+    def more_fields(self, site: CallSite) -> text.Fields:
+        return {"in_ram": self.in_ram}
 
     # Cycles
 
@@ -150,10 +231,12 @@ class DotKernel(FilterKernel[OwnOp]):
             "lanes": self.lanes,
             "offset": int(self.offset),
             "straight": self.straight,
-            "weight_bytes": self.weight_bytes // self.matrix.groups,
+            "round": self.round_steps,
+            "weight_bytes": self.padded_outputs * self.depth,
             "channel_bytes": 4 * len(channels.items) // self.matrix.groups,
         }
         if self.mode is OutputMode.TOTALS:
+            fields["channel_bytes"] = CHANNEL_BYTES * self.outputs
             channels = channel_table(self.rows, 0)
         weights = word_table(self._packed(ordered[group]) for group in groups)
         return Form(weights, channels, fields | self.routines(site))
@@ -162,7 +245,7 @@ class DotKernel(FilterKernel[OwnOp]):
         full, rest = divmod(self.outputs, self.lanes)
         traits = self.mode, 16 if self.matrix.wide else 8, self.offset, self._straight_singly
         return {
-            field: site.constants.routine("dot.S", "dot", count, *traits)
+            field: site.constants.routine("dot.S", "dot", count, *traits, self.round_steps)
             for field, count in (("full", full and self.lanes), ("rest", rest))
             if count
         }
@@ -193,7 +276,7 @@ class DotKernel(FilterKernel[OwnOp]):
         return [np.append(np.column_stack([whole, part]), odd), factors]
 
 
-def loop_cycles(depth: float, step: int, steps_per_round: int = 6) -> float:
+def loop_cycles(depth: float, step: int, steps_per_round: int = MOST_STEPS) -> float:
     steps = ceil(depth / 4)
     return steps * step + 6 * ceil(steps / steps_per_round)
 

@@ -51,6 +51,8 @@ class EdgeKernel(PairKernel):
     name = "convolution, edges keep sums"
     serves = Conv
     straight = 0
+    entry_cycles = 50
+    most_steps = 7
 
     def applies(self) -> bool:
         if not (self.steady and self.steady.runs and self.read.stride == 1):
@@ -150,8 +152,8 @@ class EdgeKernel(PairKernel):
             yield job
 
     @property
-    def workspace(self) -> dict[str, int]:
-        return {"patch": 2 * self.depth + (self.tap_size if self.read.dilation == 1 else 0)}
+    def patch_size(self) -> int:
+        return 2 * self.depth + (self.tap_size if self.read.dilation == 1 else 0)
 
     @property
     def state(self) -> list[Array]:
@@ -165,7 +167,10 @@ class EdgeKernel(PairKernel):
     def cycles(self, columns: range) -> float:
         if not self.on_dsp:
             return super().cycles(columns) + 10
-        return 20 + sum(self._job_cycles(job) for job in self.jobs if job.due in columns)
+        return sum(self._job_cycles(job) for job in self.jobs if job.due in columns)
+
+    def passes(self, columns: range) -> float:
+        return sum(len(job.taps) for job in self.jobs if job.due in columns) / self.read.kernel
 
     def _job_cycles(self, job: Job) -> float:
         count = len(job.slots)
@@ -219,10 +224,11 @@ class EdgeKernel(PairKernel):
             out = sums(job.to_sets[k]) if job.to_sets else site.out
             lines.append(f"int8_t *const out_{k} = {out};")
         mode = OutputMode.TOTALS if job.to_sets else self.mode
-        routine = site.constants.routine("edge.S", "edge", 2 * spacing * k, mode)
+        steps = self.round_steps + (k == 0 or bool(job.to_sets))  # as dl_edge_round
+        routine = site.constants.routine("edge.S", "edge", 2 * spacing * k, mode, steps)
         taps = f"{patch}, {job.taps.start}, {job.taps.stop}, {k + 1}, {int(bool(job.to_sets))}"
         places = f"{sums(job.from_sets[0])}, {sums(job.from_sets[k])}, out_0, out_{k}"
-        return [*lines, f"dl_edge_job({self.filter}, {routine}, {self.weights}, {taps}, {places});"]
+        return [*lines, f"dl_edge_job({self.filter}, {routine}, {self.ram}, {taps}, {places});"]
 
     def routines(self, site: CallSite) -> text.Fields:
         return {}

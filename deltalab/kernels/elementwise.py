@@ -7,7 +7,6 @@ import numpy as np
 
 from deltalab.kernels import text
 from deltalab.kernels.kernel import CallSite, Kernel
-from deltalab.kernels.line import lines_of
 from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.ops import Add, Binary, Chain, Extremum, Lookup, Mul, Prelu
 
@@ -46,9 +45,11 @@ class BinaryKernel(Kernel[Binary | Chain]):
 
     def column_cycles(self) -> float:
         byte = sum(self.by_isa(*_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
-        if isinstance(self.op, Chain):
-            byte -= self.by_isa(-1, 3, 6)
-        return self.layer.features * byte
+        if not isinstance(self.op, Chain):
+            return self.layer.features * byte
+        # With DSP, a longer column takes two passes, each of which loads its constants again.
+        again = self.by_isa(14, 0, 0) if self.layer.features >= 8 else 0
+        return self.layer.features * (byte - self.by_isa(-1, 3, 6)) + again
 
     def column(self, site: CallSite) -> list[str]:
         arguments = []
@@ -85,22 +86,13 @@ def _fields(op: Binary) -> text.Fields:
                 **output(op.output),
             }
         case Mul():
-            return {"kind": "DL_MUL", **output(op.output), **_product_line(op.output)}
+            return {"kind": "DL_MUL", **output(op.output)}
         case Prelu():
             inputs = text.braces(text.factor(op.positive.scale))
             return {"kind": "DL_PRELU", "inputs": inputs, **output(op.negative)}
         case Extremum():
             return {"kind": "DL_LARGER" if op.largest else "DL_SMALLER"}
     raise NotImplementedError
-
-
-def _product_line(output: Requantiser) -> text.Fields:
-    bits = min(-int(output.scale.shift[0]) - 1, 6) // 2 * 2
-    rectified = output.low >= output.zero_point
-    if not (rectified and bits >= 4 and (line := lines_of(output, np.array([255**2]), bits))):
-        return {}
-    lift, slope, intercept = (int(part[0]) for part in line)
-    return {"lift": lift, "slopes": text.braces(slope, 0), "intercept": intercept, "bits": bits}
 
 
 def _linear_form(op: Add) -> text.Fields | None:

@@ -125,7 +125,7 @@ def word_table(parts: Iterable[np.ndarray]) -> CArray:
     content = b"".join(
         part.astype(np.int8 if part.itemsize == 1 else "<i4").tobytes() for part in parts
     )
-    return CArray("uint32_t", text.words(np.frombuffer(content, np.int8)))
+    return CArray("DL_LINE_ALIGNED uint32_t", text.words(np.frombuffer(content, np.int8)))
 
 
 class FilterKernel(Kernel[OwnOp]):

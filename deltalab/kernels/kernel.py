@@ -68,6 +68,8 @@ class Kernel(Generic[OwnOp]):
     name: ClassVar[str]  # in a plan's table
     serves: ClassVar[Any]  # the type of op
     entry_cycles: ClassVar[int] = 15  # for each run, in and out of its function
+    # Code for each column is fetched for each: so many bytes more for each that `spelling` counts.
+    spelled_fetches: ClassVar[float] = 1.5
 
     layer: Layer
     op: OwnOp
@@ -75,7 +77,9 @@ class Kernel(Generic[OwnOp]):
     tuned: bool  # assembly is allowed
     steady: Steady | None
     isa: Isa  # that its cycles are for
-    resident: bool = False  # its weights are copied to RAM
+    fetch_waits: float  # for each byte of code that a call brings in from flash
+    in_ram: int = 0  # the first channels, whose weights have a copy in the state
+    borrows: bool = False  # that copy is made for each burst, in room that layers share
 
     def applies(self) -> bool:
         """Whether it can compute this layer, whose op is of the type that it serves."""
@@ -111,17 +115,12 @@ class Kernel(Generic[OwnOp]):
 
     @property
     def workspace(self) -> dict[str, int]:
-        """Entries that a call needs in the arrays that all layers share: `patch` and `sums`."""
+        """Entries that a call needs in the arrays that all layers share, by their names."""
         return {}
 
     @property
     def state(self) -> list[Array]:
         return []
-
-    @property
-    def weight_bytes(self) -> int:
-        """What `resident` would add to the state, or 0 if it has no use for that."""
-        return 0
 
     @property
     def stack_bytes(self) -> int:
@@ -162,6 +161,10 @@ class Kernel(Generic[OwnOp]):
 
     def start(self) -> list[str]:
         """C that sets up its state, once that has been zeroed."""
+        return []
+
+    def enter(self, index: int) -> list[str]:
+        """C that comes first in each of its functions. `index` is the layer's."""
         return []
 
     def call(self, site: CallSite) -> list[str]:

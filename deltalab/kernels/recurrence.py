@@ -77,7 +77,10 @@ class RecurrenceKernel(DotKernel[Recurrence]):
     def workspace(self) -> dict[str, int]:
         """A carried state's copy for the edges lies behind the patch."""
         copy = 2 * self.op.units if self.op.carried else 0
-        return {"patch": self.depth + copy, "sums": ceil(len(self.matrix.weights) / 2)}
+        return super().workspace | {
+            "patch": self.depth + copy,
+            "sums": ceil(len(self.matrix.weights) / 2),
+        }
 
     @property
     def state(self) -> list[Array]:
@@ -98,7 +101,7 @@ class RecurrenceKernel(DotKernel[Recurrence]):
         state = "hidden, memory" if self.op.carried else self._kept_state
         step = [
             f"const int8_t *sums = {site.tap(self.read)};",
-            f"dl_step(&{name}, {self.weights}, sums, {site.out}, {state}, s->sums, s->patch);",
+            f"dl_step(&{name}, {self.ram}, sums, {site.out}, {state}, s->sums, s->patch);",
         ]
         if self.op.backward:
             return [self._restart, *text.rolled("for (int i = end - 1; i >= first; i--)", step)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from deltalab.kernels import text
 from deltalab.kernels.conv import ConvKernel
-from deltalab.kernels.dot import in_patch_order
+from deltalab.kernels.dot import CHANNEL_BYTES, in_patch_order
 from deltalab.kernels.filter import Form, word_table
 from deltalab.kernels.kernel import CallSite
 from deltalab.model.ops import Conv
@@ -30,10 +30,14 @@ class SlideKernel(ConvKernel):
         return slides and self.has_routine and not (self.offset or self.op.wide)
 
     @cached_property
-    def steps(self) -> int:
+    def fitting_steps(self) -> int:
         """In a round of the loop. Each takes two inputs through every tap."""
         taps = TAPS_IN_A_ROUND - (not self.rows.lines)  # other outputs take more code
         return min(taps // self.read.kernel, self.op.inputs // 2)
+
+    @cached_property
+    def steps(self) -> int:
+        return self.best_round(self.op.inputs // 2, 14 * self.read.kernel, self.fitting_steps)
 
     @cached_property
     def straight(self) -> int:
@@ -49,8 +53,8 @@ class SlideKernel(ConvKernel):
         return self.read.kernel - 1 + self.columns_at_once
 
     @property
-    def workspace(self) -> dict[str, int]:
-        return {"patch": max(self.depth, self.pitch * self.op.inputs)}
+    def patch_size(self) -> int:
+        return max(self.depth, self.pitch * self.op.inputs)
 
     @cached_property
     def _shorter_pairs(self) -> dict[int, range]:
@@ -77,7 +81,11 @@ class SlideKernel(ConvKernel):
         if not self.on_dsp:
             return super().cycles(columns) + 1
         steps = self.op.inputs // 2
-        group = steps + 6 * ceil(steps / self.steps) + (33 if self.straight else 43)
+        group = (
+            steps
+            + 6 * ceil(steps / self.fitting_steps)
+            + (33 if steps == self.fitting_steps else 43)
+        )
         call = 75 + self.outputs // 4 * (group + 8 * self.mode.cycles) + self.widen_cycles
         tap = self.outputs // 4 * steps * 14 + self.widen_cycles
         cycles = ceil(len(columns) / 2) * (call + self.read.kernel * tap + self.addressing)
@@ -107,7 +115,7 @@ class SlideKernel(ConvKernel):
             f"int8_t *const out = {site.out};",
             *text.rolled(loop, [widen]),
             "i += !alone;",
-            f"dl_slide({self.filter}, {self.weights}, s->patch, {sizes}, out, {site.out});",
+            f"dl_slide({self.filter}, {self.ram}, s->patch, {sizes}, out, {site.out});",
         ]
 
     def dsp_form(self, site: CallSite) -> Form:
@@ -122,6 +130,7 @@ class SlideKernel(ConvKernel):
             "lanes": self.lanes,
             "pitch": self.pitch,
             "weight_bytes": ordered.size,
+            "channel_bytes": CHANNEL_BYTES * self.outputs,
             "straight": self.straight,
             **self.routines(site),
         }

@@ -58,8 +58,8 @@ class Case:
         part, budget = named or usual_device(target.name), budget_of(self.ram_budget)
         # A part changes a plan through these alone, so that alike parts share their figures.
         room = named and (named.ram_bytes, named.bank_bytes, named.mhz)
-        keeps_weights = bool(budget and part.flash().wait_states)
-        planned = self.stride, budget, str(self.variant), room, keeps_weights
+        flash = (named or budget) and part.flash()
+        planned = self.stride, budget, str(self.variant), room, flash
         request = *planned, target, toolchain.version(self.compiler)
 
         def compute() -> dict[str, object]:

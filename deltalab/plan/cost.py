@@ -3,10 +3,13 @@
 import functools
 from math import ceil
 
+from deltalab.cores.flash import Flash
+from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.kernel import Kernel
 from deltalab.plan.plan import Action, Plan, Run
 
 SCHEDULE = "schedule"  # what a profile calls the work outside the layers
+ENTRY_BYTES = 45  # of code that a run brings into the cache, for each cycle of its entry
 
 
 @functools.lru_cache(maxsize=2**14)  # the plans that are compared have most runs in common
@@ -23,11 +26,29 @@ def estimate_cycles(plan: Plan) -> float:
     cycles += (pushes * model.frame_size + model.output_size) * by_isa(0.7, 0.7, 5)
     for run in plan.runs:
         kernel = plan.kernels[run.layer]
-        work = kernel.entry_cycles + _run_cycles(plan, run)
+        work = kernel.entry_cycles * (1 + ENTRY_BYTES * kernel.fetch_waits) + _run_cycles(plan, run)
         if run in plan.spelled:
-            work -= min(work / 2, len(run.columns) * kernel.spelling()[0])
+            work -= min(work / 2, len(run.columns) * spelling_gain(kernel))
         cycles += (5 + work) * plan.repeats(run)
+    if plan.flash.wait_states:
+        cycles += sum(weight_waits(plan, *item, plan.flash) for item in plan.dot_kernels.items())
     return cycles
+
+
+def spelling_gain(kernel: Kernel) -> float:
+    """Cycles that a column saves by having code of its own."""
+    saved, code = kernel.spelling()
+    return saved - code * kernel.spelled_fetches * kernel.fetch_waits
+
+
+def weight_waits(plan: Plan, index: int, kernel: DotKernel, flash: Flash) -> float:
+    """What a decision loses to reading a layer's weights, with this kernel for the layer."""
+    runs = [run for run in plan.runs if run.layer == index and plan.macs_of(run)]
+    passes = sum(
+        kernel.passes(run.columns) * plan.repeats(run) * plan.columns_done(run) / len(run.columns)
+        for run in runs
+    )
+    return kernel.waits(flash, passes, plan.bursts[index])
 
 
 def _run_cycles(plan: Plan, run: Run) -> float:
@@ -40,5 +61,6 @@ def _run_cycles(plan: Plan, run: Run) -> float:
         merge = 4 * kernel.clear_cycles() if plan.folds[run.layer].edges_apart else 0
         return merge + kernel.cycles(run.columns)
     columns = plan.columns_done(run)
-    windows = columns / len(run.columns)
-    return kernel.take_cycles(columns, windows * ceil(len(run.columns) / kernel.columns_per_call))
+    return kernel.take_cycles(
+        columns, columns / len(run.columns) * ceil(len(run.columns) / kernel.columns_per_call)
+    )

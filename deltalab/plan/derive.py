@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from deltalab.cores import Target
+from deltalab.cores.devices import Device
 from deltalab.kernels import KERNELS
 from deltalab.kernels.kernel import FoldKernel, Kernel, Steady
 from deltalab.model.graph import Layer, Model
@@ -24,11 +25,12 @@ class Request(NamedTuple):
     target: Target
     stride: int
     period: int
+    device: Device | None = None
 
 
 def plans_of(request: Request, strategy: Strategy, bursts: list[int]) -> Iterator[Plan]:
     """`bursts` go from long to short. Plans whose kernels take fewer columns follow each."""
-    model = simplified(request.model)
+    model = simplified(request.model, strategy.chains)
     if strategy.twin:
         model = with_twin(model, strategy.twin)
     elif strategy.folding is Folding.SLIDE:
@@ -65,7 +67,13 @@ def with_cheapest_kernels(plan: Plan, **changes: Any) -> Plan:
         sources = tuple(plan.model.layers[read.source] for read in layer.reads)
         steady = _steady(plan, runs, strategy.edge_sums and index not in plan.streamed)
         options = kernels_for(
-            index in plan.folds, layer, sources, strategy.tuned, steady, plan.target.isa
+            index in plan.folds,
+            layer,
+            sources,
+            strategy.tuned,
+            steady,
+            plan.target.isa,
+            plan.flash.fetch_waits,
         )
         if len(options) > 1:
             options = [

@@ -76,12 +76,12 @@ def with_block_maxima(model: Model) -> Model:
 
 
 @functools.lru_cache(maxsize=16)
-def simplified(model: Model) -> Model:
+def simplified(model: Model, chains: bool = True) -> Model:
     """What every plan starts from."""
-    return _fused(_pruned(model))
+    return _fused(_pruned(model), chains)
 
 
-def _fused(model: Model) -> Model:
+def _fused(model: Model, chains: bool) -> Model:
     """Elementwise layers in fewer passes. Those that nothing reads any more are not computed."""
     layers = list(model.layers)
     for index, layer in enumerate(layers):
@@ -98,7 +98,8 @@ def _fused(model: Model) -> Model:
                     layer, op=Lookup(values.ravel().astype(np.int8)), reads=(first,)
                 )
         elif (
-            isinstance(before.op, Binary)
+            chains
+            and isinstance(before.op, Binary)
             and len(before.reads) == 1
             and _only_read(model.layers, source)
         ):

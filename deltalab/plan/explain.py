@@ -66,10 +66,10 @@ def advice(plan: Plan) -> list[str]:
     ]
     if dead:
         notes.append(f"Channels that are zero for every input are left out: {', '.join(dead)}.")
-    if names := [kernel.layer.name for kernel in plan.kernels.values() if kernel.resident]:
+    if names := [kernel.layer.name for kernel in plan.kernels.values() if kernel.in_ram]:
         notes.append(
-            f"The budget has room to keep the weights of {', '.join(names)} in RAM, where they "
-            "wait for no flash. They count among those layers' state."
+            f"Weights of {', '.join(names)} are copied to RAM, where they wait for no flash. "
+            "A smaller budget leaves them in flash."
         )
     return notes + limits_of(plan)
 

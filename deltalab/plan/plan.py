@@ -18,6 +18,8 @@ import numpy as np
 
 from deltalab.cores import Target
 from deltalab.cores.devices import Device, usual_device
+from deltalab.cores.flash import Flash
+from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.kernel import Array, FoldKernel, Kernel
 from deltalab.model.geometry import Geometry, geometry_of
 from deltalab.model.graph import Model
@@ -26,7 +28,7 @@ from deltalab.plan.carry import streamed_layers
 # The deepest chain of calls, without what the kernels add. It leaves room above the most that GCC
 # and Clang were seen to use on any core, with optimisation on.
 FRAME_BYTES = 288
-WORKSPACE = {"patch": 2, "sums": 4}  # the arrays that all kernels share, and their items' bytes
+WORKSPACE = {"patch": 2, "sums": 4, "weights": 4}  # what kernels share, and an item's bytes
 
 
 class Folding(StrEnum):
@@ -50,13 +52,14 @@ class Variant(StrEnum):
 class Strategy:
     """The choices that trade cycles against RAM. Every strategy is exact."""
 
-    batch: int  # samples between bursts of work
     folding: Folding = Folding.RESCAN
     keep: str | None = None  # the last layer that may keep a ring; later ones recompute
     twin: str | None = None  # a second pipeline from this layer redoes the oldest columns
     tuned: bool = True  # DSP kernels where the compiler has them
     most_columns: float = math.inf  # in one call of a kernel; more need longer bursts
+    chains: bool = True  # a batch norm's two steps are one layer
     edge_sums: bool = False  # edges may keep the sums of their taps on shared columns
+    batch: int = 0  # samples between bursts of work
 
 
 class Action(StrEnum):
@@ -143,6 +146,7 @@ class Plan:
     target: Target  # the core on which this is the fastest plan; its C builds on every core
     stride: int
     period: int
+    device: Device | None  # the part that it is tuned for and has to fit, if one was named
     model: Model  # with the layers that the strategy adds
     strategy: Strategy
     runs: tuple[Run, ...]
@@ -152,11 +156,15 @@ class Plan:
     kernels: dict[int, Kernel]  # for each layer that is computed
     spelled: frozenset[Run] = frozenset()  # runs whose columns each have code of their own
     ram_budget: int | None = None
-    device: Device | None = None  # the part that it has to fit, if one was named
 
     @property
     def part(self) -> Device:
         return self.device or usual_device(self.target.name)
+
+    @cached_property
+    def flash(self) -> Flash:
+        """Without a named part, a plan is for memory that never waits."""
+        return self.device.flash() if self.device else Flash(0)
 
     @property
     def warmup(self) -> int:
@@ -266,12 +274,24 @@ class Plan:
             for index in streamed_layers(self.model)
         }
 
+    @property
+    def dot_kernels(self) -> dict[int, DotKernel]:
+        return {index: k for index, k in self.kernels.items() if isinstance(k, DotKernel)}
+
     def fold_kernel(self, layer: int) -> FoldKernel:
         return cast(FoldKernel, self.kernels[layer])
 
     def repeats(self, run: Run) -> int:
         """How often a run happens for one decision."""
         return self.stride // self.period if run.always else 1
+
+    @cached_property
+    def bursts(self) -> Counter[int]:
+        """How often a decision's work turns to each layer."""
+        bursts = Counter[int]()
+        for index, runs in groupby(self.runs, lambda run: run.layer):
+            bursts[index] += max(map(self.repeats, runs))
+        return bursts
 
     def columns_done(self, run: Run) -> int:
         """Columns that a run handles; a spread column counts once for each window it goes to."""

@@ -20,12 +20,11 @@ DL_INLINE void dl_accumulate_column(const dl_filter *f, int16_t *patch, int firs
 }
 
 /* Adds the products of the patch's `count` columns with the weights of taps first_tap and up. */
-DL_INLINE void dl_accumulate(const dl_filter *f, const void *weights, int16_t *patch,
+DL_INLINE void dl_accumulate(const dl_filter *f, const void *ram, int16_t *patch,
                              int first_tap, int count, int32_t *totals)
 {
     const int size = dl_tap_size(f), lead = dl_leading_zeros(f, first_tap);
-    const dl_product p = {(uint8_t *)patch, first_tap * size - lead, lead + count * size,
-                          (const int8_t *)weights, NULL};
+    const dl_product p = {(uint8_t *)patch, first_tap * size - lead, lead + count * size, ram, 0};
     if (dl_is_dsp(f)) {
         for (int i = 0; size % 4 && i < 3; i++) {
             patch[i] = i < lead ? 0 : patch[i];
@@ -35,7 +34,7 @@ DL_INLINE void dl_accumulate(const dl_filter *f, const void *weights, int16_t *p
         return;
     }
     uint32_t excess;
-    int c = dl_dot_rows(f, p, NULL, totals, 4, &excess);
+    int c = dl_dot_rows(f, p, totals, 4, &excess);
     DL_ROLLED
     while (c < f->outputs) {
         uint32_t sums[4];
@@ -45,9 +44,10 @@ DL_INLINE void dl_accumulate(const dl_filter *f, const void *weights, int16_t *p
     }
 }
 
-DL_INLINE void dl_accumulate_finish(const dl_filter *f, const int32_t *totals, int8_t *out)
+DL_INLINE void dl_accumulate_finish(const dl_filter *f, const void *ram, const int32_t *totals,
+                                    int8_t *out)
 {
     DL_UNROLL
     for (int c = 0; c < f->outputs; c++)
-        out[c] = (int8_t)dl_output(f, (const dl_channel *)f->channels + c, (uint32_t)totals[c]);
+        out[c] = (int8_t)dl_output(f, dl_channel_of(f, ram, c), (uint32_t)totals[c]);
 }

@@ -5,14 +5,13 @@
 
 #if DL_DSP
 /* `state` is the first channel of the half whose turn it is, and then the other half's sums. */
-DL_INLINE void dl_ahead_column(const dl_filter *f, const void *weights, const int16_t *patch,
+DL_INLINE void dl_ahead_column(const dl_filter *f, const void *ram, const int16_t *patch,
                                int steps, int resume_steps, int32_t *state, int8_t *out)
 {
     const int half = f->outputs / 2, own = (int)state[0], other = half - own;
     state[0] = other;
-    dl_slide_channels(f, f->rest, resume_steps, weights, patch, other, other + half, 0, 0, out,
-                      state + 1);
-    dl_slide_channels(f, f->full, steps, weights, patch, own, own + half, 0, 0, out, state + 1);
+    dl_slide_channels(f, f->rest, resume_steps, ram, patch, other, other + half, 0, 0, out, state + 1);
+    dl_slide_channels(f, f->full, steps, ram, patch, own, own + half, 0, 0, out, state + 1);
     dl_clamp_all(out, f->outputs, f->range);
 }
 #endif

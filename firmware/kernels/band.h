@@ -21,7 +21,7 @@ DL_INLINE void dl_band_slice(const dl_filter *f, const int8_t *const *rows, int 
 }
 
 /* A column along the second axis `a`, in bands of up to `most` positions, which is even. */
-DL_INLINE void dl_bands(const dl_filter *f, const dl_across *a, int most, const void *weights,
+DL_INLINE void dl_bands(const dl_filter *f, const dl_across *a, int most, const void *ram,
                         const int8_t *const *rows, int row_count, int8_t *out, void *patch)
 {
     const int size = f->outputs, pairs = dl_is_dsp(f);
@@ -50,15 +50,15 @@ DL_INLINE void dl_bands(const dl_filter *f, const dl_across *a, int most, const 
             dl_band_slice(f, rows, row_count, at, slice);
         int8_t *const first = out + x * size, *const last = first + count * size;
         if (pairs) {
-            f->full(patch, weights, (intptr_t)f->channels, first, last, f->range.zero_point, first,
-                    first + size - 4, 0);
+            f->full(patch, dl_weights(f, ram, 0), (intptr_t)dl_channels(f, ram, 0), first, last,
+                    f->range.zero_point, first, first + size - 4, 0);
             continue;
         }
         DL_ROLLED
         for (int k = 0; k < count; k++) {
             const void *own = dl_entry(f, patch, k * a->stride * f->inputs);
             const dl_span all = {0, f->taps};
-            dl_multiply(f, dl_product_of(f, weights, own, all, 0), 0, first + k * size);
+            dl_multiply(f, dl_product_of(f, ram, own, all, 0), first + k * size);
         }
     }
     if (pairs)

@@ -25,6 +25,7 @@
 #define DL_INLINE static inline __attribute__((unused))
 #endif
 #define DL_WORD_ALIGNED __attribute__((aligned(4)))
+#define DL_LINE_ALIGNED __attribute__((aligned(8))) /* two words then take one read of flash */
 #if defined(__clang__)
 #define DL_CALLED static __attribute__((noinline, unused)) DL_SMALL_FRAME
 #elif __GNUC__ < 8
@@ -36,6 +37,7 @@
 #define DL_INLINE static inline
 #define DL_CALLED static
 #define DL_WORD_ALIGNED
+#define DL_LINE_ALIGNED
 #endif
 
 #if !defined(__thumb__) || !(defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 8))

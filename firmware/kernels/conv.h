@@ -2,14 +2,12 @@
 #pragma once
 #include "dot.h"
 
-DL_INLINE dl_product dl_product_of(const dl_filter *f, const void *weights, const void *patch,
+DL_INLINE dl_product dl_product_of(const dl_filter *f, const void *ram, const void *patch,
                                    dl_span span, int group)
 {
     const int size = dl_tap_size(f);
     const dl_product p = {dl_entry(f, patch, span.first * size), span.first * size,
-                          (span.end - span.first) * size,
-                          (const int8_t *)weights + group * f->weight_bytes,
-                          (const int8_t *)f->channels + group * f->channel_bytes};
+                          (span.end - span.first) * size, ram, group};
     return p;
 }
 
@@ -27,15 +25,17 @@ DL_INLINE int8_t *dl_put(const dl_filter *f, int8_t *out, int32_t value)
     return out + 1;
 }
 
-DL_INLINE void dl_multiply_plain(const dl_filter *f, dl_product p, int first, int8_t *out)
+DL_INLINE void dl_multiply_plain(const dl_filter *f, dl_product p, int8_t *out)
 {
     uint32_t excess;
-    const dl_channel *channel = (const dl_channel *)f->channels + first;
-    int c = dl_dot_rows(f, p, channel, out, dl_output_bytes(f), &excess);
-    channel += c, out += c * dl_output_bytes(f);
+    int c = dl_dot_rows(f, p, out, dl_output_bytes(f), &excess);
+    const dl_channel *channel = dl_channel_of(f, p.ram, p.group * (f->outputs / f->groups) + c);
+    out += c * dl_output_bytes(f);
     DL_ROLLED
     while (c < f->outputs / f->groups) {
         uint32_t sums[4];
+        if (dl_split(f, 0, f->outputs) && c == f->in_ram)
+            channel = dl_channel_of(f, p.ram, c);
         const int count = dl_dot(f, p, c, sums);
         c += count;
         DL_ROLLED
@@ -45,7 +45,7 @@ DL_INLINE void dl_multiply_plain(const dl_filter *f, dl_product p, int first, in
 }
 
 /* One group's outputs at one position. */
-DL_INLINE void dl_multiply(const dl_filter *f, dl_product p, int group, int8_t *out)
+DL_INLINE void dl_multiply(const dl_filter *f, dl_product p, int8_t *out)
 {
     const int outputs = f->outputs / f->groups;
     if (dl_is_dsp(f)) {
@@ -53,19 +53,19 @@ DL_INLINE void dl_multiply(const dl_filter *f, dl_product p, int group, int8_t *
         dl_clamp_all(out, outputs, f->range);
         return;
     }
-    dl_multiply_plain(f, p, group * outputs, out);
+    dl_multiply_plain(f, p, out);
 }
 
 /* The outputs of `count` patches: one, or two that share each load of a weight. */
-DL_INLINE void dl_multiply_patches(const dl_filter *f, const void *weights, const void *patch,
+DL_INLINE void dl_multiply_patches(const dl_filter *f, const void *ram, const void *patch,
                                    dl_span span, int count, int8_t *out, int8_t *second_out)
 {
-    dl_product p = dl_product_of(f, weights, patch, span, 0);
+    dl_product p = dl_product_of(f, ram, patch, span, 0);
     if (count == 1) {
-        dl_multiply(f, p, 0, out);
+        dl_multiply(f, p, out);
         return;
     }
-    dl_dot_dsp(f, f->pair, 1, p, 0, f->outputs / 4 * 4, 4, 1, out, second_out);
+    dl_dot_dsp(f, f->pair, 1, p, f->outputs / 4 * 4, 1, out, second_out);
     dl_dot_rest(f, p, 1, out);
     p.entries = dl_entry(f, p.entries, f->pair_spacing);
     dl_dot_rest(f, p, 1, second_out);
@@ -98,7 +98,7 @@ DL_INLINE int dl_one_less(const dl_filter *f, int *count, int spelled)
 }
 
 /* Columns with a second axis, or with groups: one, or two with their taps end to end. */
-DL_INLINE void dl_conv(const dl_filter *f, const void *weights, const int8_t *const *taps,
+DL_INLINE void dl_conv(const dl_filter *f, const void *ram, const int8_t *const *taps,
                        dl_span span, int8_t *const *outs, int columns, void *patch)
 {
     const int width = f->across.out_width, size = f->outputs / f->groups * dl_output_bytes(f);
@@ -109,7 +109,7 @@ DL_INLINE void dl_conv(const dl_filter *f, const void *weights, const int8_t *co
             DL_ROLLED
             for (int group = 0; group < f->groups; group++, out += size) {
                 dl_gather(f, taps, span, x, group, patch);
-                dl_multiply(f, dl_product_of(f, weights, patch, span, group), group, out);
+                dl_multiply(f, dl_product_of(f, ram, patch, span, group), out);
             }
         }
         return;
@@ -133,6 +133,6 @@ DL_INLINE void dl_conv(const dl_filter *f, const void *weights, const int8_t *co
                           dl_entry(f, patch, second * f->pair_spacing));
             } while (dl_one_less(f, &second, 0));
         }
-        dl_multiply_patches(f, weights, patch, span, count, out, other_out);
+        dl_multiply_patches(f, ram, patch, span, count, out, other_out);
     }
 }

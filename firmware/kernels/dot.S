@@ -216,7 +216,7 @@
     .macro no_head size, offset
     .endm
 
-/* A step is a `head` and then `step`. A round of the loop has as many `steps` as let a group's code
+/* A step is a `head` and then `step`. A round of the loop has no more `steps` than let a group's code
  * fit a cache of 1 KB. The first round starts part-way, at r3, so that any depth fits: before that,
  * a copy of the head starts the fresh sums. A routine for a depth of just `straight` steps has no
  * loop. */
@@ -353,11 +353,11 @@
     .endm
 
 /* One position, in groups of `channels` outputs of `bits` each. Seven are summed as eight. */
-    .macro dot_routine name, channels, mode, bits, offset, straight
+    .macro dot_routine name, channels, mode, bits, offset, straight, steps
     .if \channels > 6
-    sum_up  \name, 8, \mode, ONCE, 6, no_head, step_of_eight, 8, \offset, \straight
+    sum_up  \name, 8, \mode, ONCE, \steps, no_head, step_of_eight, 8, \offset, \straight
     .else
-    sum_up  \name, \channels, \mode, ONCE, 6, no_head, step_of_few, \channels, \offset, \straight
+    sum_up  \name, \channels, \mode, ONCE, \steps, no_head, step_of_few, \channels, \offset, \straight
     .endif
     single_outputs \channels, \mode, \bits, \offset
     ldr     r4, [sp, #OUT_END]
@@ -435,8 +435,8 @@
 
 /* Two positions from each load of a weight, in groups of four channels. A straight routine is
  * made for so many `halves` of a step. */
-    .macro pair_routine name, spacing, mode, offset, halves
-    sum_up  \name, 4, \mode, TWICE, 6, half_of_pair, rest_of_pair, \spacing, \offset, (\halves/2)
+    .macro pair_routine name, spacing, mode, offset, halves, steps
+    sum_up  \name, 4, \mode, TWICE, \steps, half_of_pair, rest_of_pair, \spacing, \offset, (\halves/2)
     .if \halves % 2
     half_of_pair \spacing, 0
     adds    r1, #16

@@ -5,13 +5,61 @@
 #pragma once
 #include "patch.h"
 
-/* Entries start..start + count of the patch at `entries`, and the group's weights and channels. */
+/* Entries start..start + count of the patch at `entries`, and the group that they are for. */
 typedef struct {
     const uint8_t *entries;
     int start, count;
-    const int8_t *weights;
-    const int8_t *channels;
+    const void *ram;
+    int group;
 } dl_product;
+
+DL_CALLED void dl_copy_words(int8_t *to, const int8_t *from, int bytes)
+{
+#if DL_THUMB
+    DL_ROLLED
+    for (; bytes >= 64; bytes -= 64, to += 64, from += 64) {
+        DL_WHOLE
+        for (int i = 0; i < 64; i += 16) {
+            uint32_t a = dl_load(from + i), b = dl_load(from + i + 4);
+            uint32_t c = dl_load(from + i + 8), d = dl_load(from + i + 12);
+            DL_TOGETHER(a, b, c, d);
+            dl_store(to + i, a), dl_store(to + i + 4, b);
+            dl_store(to + i + 8, c), dl_store(to + i + 12, d);
+        }
+    }
+    DL_ROLLED
+    for (; bytes; bytes -= 4, to += 4, from += 4) {
+        uint32_t word = dl_load(from);
+        __asm__("" : "+r"(word)); /* or compilers call memcpy */
+        dl_store(to, word);
+    }
+#else
+    while (bytes--)
+        *to++ = *from++;
+#endif
+}
+
+/* Makes the copy that filter.h describes. Its room allows for the padding of every path. */
+DL_INLINE void dl_bring_to_ram(const dl_filter *f, int32_t *ram)
+{
+    const int entry = sizeof(dl_channel);
+    const int channel_room = f->in_ram * entry, weight_room = f->in_ram * dl_round_up(dl_depth(f));
+    const int channels = dl_is_dsp(f) ? f->groups * f->channel_bytes : f->outputs * entry;
+    const int weights = f->groups * f->weight_bytes;
+    dl_copy_words((int8_t *)ram, (const int8_t *)f->channels,
+                  channels < channel_room ? channels : channel_room);
+    dl_copy_words((int8_t *)ram + channel_room, (const int8_t *)f->weights,
+                  weights < weight_room ? weights : weight_room);
+}
+
+/* The same in room that layers take turns in, whose first word says whose turn it was. */
+DL_INLINE void dl_borrow_ram(const dl_filter *f, int32_t *room, int layer)
+{
+    if (room[0] != layer) {
+        room[0] = layer;
+        dl_bring_to_ram(f, room + 1);
+    }
+}
 
 /* 128 times the sum of a patch. */
 DL_CALLED uint32_t dl_excess(const uint8_t *patch, int count)
@@ -65,15 +113,17 @@ DL_INLINE int dl_lead(int count, unsigned round)
 }
 
 /* Runs one of dot.S's routines on channels first..end, in groups of `lanes`, once or `twice`. */
-DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, int twice, dl_product p,
-                          int first, int end, int lanes, int out_bytes, int8_t *out,
-                          int8_t *second_out)
+DL_INLINE void dl_dot_part(const dl_filter *f, dl_routine *routine, int twice, dl_product p,
+                           int first, int end, int lanes, int out_bytes, int8_t *out,
+                           int8_t *second_out)
 {
     const int row = dl_round_up(dl_depth(f)), count = dl_round_up(p.count);
-    const int lead = dl_lead(count, 6);
+    const int lead = dl_lead(count, (unsigned)f->round);
     const int skip = lanes * (row - count);
-    const int8_t *const weights = p.weights + first * row + lanes * p.start;
-    const intptr_t channels = (intptr_t)p.channels + 12 * first;
+    const int8_t *const weights =
+        dl_weights(f, p.ram, first) + p.group * f->weight_bytes + first * row + lanes * p.start;
+    const intptr_t channels =
+        (intptr_t)dl_channels(f, p.ram, first) + p.group * f->channel_bytes + 12 * first;
     int8_t *const from = out + first * out_bytes, *const to = out + end * out_bytes;
     const int16_t *const x = (const int16_t *)(const void *)p.entries;
     const int zero = f->range.zero_point;
@@ -90,20 +140,31 @@ DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, int twice, dl
     }
 }
 
+/* The same for the first `count` channels, wherever their constants are. */
+DL_INLINE void dl_dot_dsp(const dl_filter *f, dl_routine *routine, int twice, dl_product p,
+                          int count, int out_bytes, int8_t *out, int8_t *second_out)
+{
+    const int split = dl_split(f, 0, count);
+    if (split)
+        dl_dot_part(f, routine, twice, p, 0, split, f->lanes, out_bytes, out, second_out);
+    dl_dot_part(f, routine, twice, p, split, count, f->lanes, out_bytes, out,
+                twice ? second_out + split : NULL);
+}
+
 /* The channels that do not fill a group. */
 DL_INLINE void dl_dot_rest(const dl_filter *f, dl_product p, int out_bytes, int8_t *out)
 {
     const int outputs = f->outputs / f->groups, rest = outputs % f->lanes;
     if (rest)
-        dl_dot_dsp(f, f->rest, 0, p, outputs - rest, outputs, rest + rest / 7, out_bytes, out,
-                   NULL);
+        dl_dot_part(f, f->rest, 0, p, outputs - rest, outputs, rest + rest / 7, out_bytes, out,
+                    NULL);
 }
 
 DL_INLINE void dl_dot_all(const dl_filter *f, dl_product p, int out_bytes, int8_t *out)
 {
     const int full = f->outputs / f->groups / f->lanes * f->lanes;
     if (full)
-        dl_dot_dsp(f, f->full, 0, p, 0, full, f->lanes, out_bytes, out, NULL);
+        dl_dot_dsp(f, f->full, 0, p, full, out_bytes, out, NULL);
     dl_dot_rest(f, p, out_bytes, out);
 }
 
@@ -148,11 +209,22 @@ DL_CALLED uint32_t dl_dot_one(const uint8_t *x, int count, const uint8_t *w)
     return sum;
 }
 
+DL_INLINE const uint8_t *dl_row(const dl_filter *f, dl_product p, int channel)
+{
+    const uint8_t *const weights = (const uint8_t *)dl_weights(f, p.ram, channel);
+    return weights + p.group * f->weight_bytes + channel * dl_depth(f);
+}
+
+DL_INLINE const dl_channel *dl_channel_of(const dl_filter *f, const void *ram, int channel)
+{
+    return (const dl_channel *)(const void *)dl_channels(f, ram, channel) + channel;
+}
+
 /* Off the DSP path: the sums of the next four channels, or of the next one. Says which. */
 DL_INLINE int dl_dot(const dl_filter *f, dl_product p, int channel, uint32_t *sums)
 {
     const int outputs = f->outputs / f->groups;
-    const uint8_t *const w = (const uint8_t *)p.weights + channel * dl_depth(f);
+    const uint8_t *const w = dl_row(f, p, channel);
     if (f->rows || (outputs % 4 && channel + 4 > outputs)) {
         sums[0] = dl_dot_one(p.entries, p.count, w + p.start);
         return 1;
@@ -161,13 +233,21 @@ DL_INLINE int dl_dot(const dl_filter *f, dl_product p, int channel, uint32_t *su
     return 4;
 }
 
-/* On Thumb-1: the channels that come in fours, into `bytes` each. Says how many those are. */
-DL_INLINE int dl_dot_rows(const dl_filter *f, dl_product p, const dl_channel *channels, void *out,
-                          int bytes, uint32_t *excess)
+DL_INLINE uint32_t dl_rows_part(const dl_filter *f, dl_product p, int first, int end, int8_t *out,
+                                int bytes)
 {
-    const int fours = f->rows ? f->outputs / f->groups / 4 * 4 : 0;
-    *excess = fours ? f->rows(p.entries, (const uint8_t *)p.weights + 4 * p.start, channels, out,
-                              (int8_t *)out + fours * bytes, p.count, 4 * (dl_depth(f) - p.count))
+    const int channel = p.group * (f->outputs / f->groups) + first;
+    return f->rows(p.entries, dl_row(f, p, first) + 4 * p.start, dl_channel_of(f, p.ram, channel),
+                   out + first * bytes, out + end * bytes, p.count, 4 * (dl_depth(f) - p.count));
+}
+
+/* On Thumb-1: the channels that come in fours, into `bytes` each. Says how many those are. */
+DL_INLINE int dl_dot_rows(const dl_filter *f, dl_product p, void *out, int bytes, uint32_t *excess)
+{
+    const int fours = f->rows ? f->outputs / f->groups / 4 * 4 : 0, split = dl_split(f, 0, fours);
+    if (split)
+        dl_rows_part(f, p, 0, split, (int8_t *)out, bytes);
+    *excess = fours ? dl_rows_part(f, p, split, fours, (int8_t *)out, bytes)
                     : dl_excess(p.entries, p.count);
     return fours;
 }

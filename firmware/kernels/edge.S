@@ -34,15 +34,12 @@
     .endm
 
 /* For one position, `spacing` is 0. */
-    .macro edge_routine name, spacing, mode
-    .if \spacing && (\mode == TOTALS)
-    sum_up  \name, 4, \mode, KEPT, 8, no_head, step_of_pair, \spacing, 0
-    go_on   \name, 2, \mode, KEPT, r8
-    .elseif \spacing
-    sum_up  \name, 4, \mode, KEPT, 7, no_head, step_of_pair, \spacing, 0
+    .macro edge_routine name, spacing, mode, steps
+    .if \spacing
+    sum_up  \name, 4, \mode, KEPT, \steps, no_head, step_of_pair, \spacing, 0
     go_on   \name, 2, \mode, KEPT, r8
     .else
-    sum_up  \name, 4, \mode, RESUMED, 8, no_head, step_of_few, 4, 0
+    sum_up  \name, 4, \mode, RESUMED, \steps, no_head, step_of_few, 4, 0
     go_on   \name, 1, \mode, RESUMED, r10
     .endif
     .endm

@@ -36,23 +36,44 @@ DL_INLINE void *dl_edge_set(const dl_filter *f, dl_edge e, int set)
     return e.state + 1 + f->outputs * (int)dl_ahead((uint32_t)e.state[0], (uint32_t)set, e.sets);
 }
 
+/* Steps in a round. Only a routine that both pairs and requantises has no room for one more. */
+DL_INLINE int dl_edge_round(const dl_filter *f, int columns, int kept)
+{
+    return f->round + (columns == 1 || kept);
+}
+
+/* Channels from..to of a job, for `count` entries of the patch from `start`. */
+DL_INLINE void dl_edge_part(const dl_filter *f, dl_routine *routine, const void *ram, int from,
+                            int to, const int16_t *patch, int start, int count, int columns,
+                            int kept, const int32_t *set, const int32_t *second_set, int8_t *out,
+                            int8_t *second_out)
+{
+    const int8_t *const weights = dl_weights(f, ram, from) + from * dl_depth(f) + 4 * start;
+    const intptr_t channels = (intptr_t)dl_channels(f, ram, from) + 12 * from;
+    const int zero = f->range.zero_point, skip = 4 * (dl_depth(f) - count), bytes = kept ? 4 : 1;
+    const int lead = dl_lead(count, (unsigned)dl_edge_round(f, columns, kept));
+    patch += start;
+    if (columns == 1)
+        routine(patch, weights, channels, out + from * bytes, out + to * bytes, zero, set + from,
+                patch + count, lead, skip);
+    else
+        routine(patch, weights, channels, out + from * bytes, out + to * bytes, zero,
+                second_out + from * bytes, patch + count, lead, skip, set + from, second_set + from);
+}
+
 /* Adds taps first..end of one or two `columns` to sets. The sums are `kept` as sets, or else
  * become the columns. */
-DL_INLINE void dl_edge_job(const dl_filter *f, dl_routine *routine, const void *weights,
+DL_INLINE void dl_edge_job(const dl_filter *f, dl_routine *routine, const void *ram,
                            const int16_t *patch, int first, int end, int columns, int kept,
                            const void *set, const void *second_set, int8_t *out, int8_t *second_out)
 {
     const int start = first * f->inputs, count = end * f->inputs - start;
-    const int8_t *const own = (const int8_t *)weights + 4 * start;
-    const int zero = f->range.zero_point, skip = 4 * (dl_depth(f) - count);
-    int8_t *const out_end = out + f->outputs * (kept ? 4 : 1);
-    patch += start;
-    if (columns == 1)
-        routine(patch, own, (intptr_t)f->channels, out, out_end, zero, set, patch + count,
-                dl_lead(count, 8), skip);
-    else
-        routine(patch, own, (intptr_t)f->channels, out, out_end, zero, second_out, patch + count,
-                dl_lead(count, kept ? 8 : 7), skip, set, second_set);
+    const int split = dl_split(f, 0, f->outputs);
+    if (split)
+        dl_edge_part(f, routine, ram, 0, split, patch, start, count, columns, kept, set,
+                     second_set, out, second_out);
+    dl_edge_part(f, routine, ram, split, f->outputs, patch, start, count, columns, kept, set,
+                 second_set, out, second_out);
     if (!kept)
         dl_clamp_all(out, f->outputs, f->range);
     if (!kept && columns == 2)

@@ -26,7 +26,6 @@ typedef struct {
     dl_factor factor;
     dl_range range;
     int32_t slopes[2], intercept, bits; /* LINEAR: an ADD that these give for every two bytes */
-    int32_t lift; /* MUL, if it has bits: with a slope and the intercept, a line as in macros.S */
 } dl_binary;
 
 /* For operands that have had their zero points taken off. */
@@ -93,25 +92,19 @@ DL_INLINE uint32_t dl_halves(const dl_binary *p, int operand, uint32_t word, int
 DL_INLINE int32_t dl_combine_halves(const dl_binary *p, uint32_t a, uint32_t b, int top)
 {
     int32_t x;
-    if (!p->bits) {
+    if (p->kind == DL_MUL) {
         if (top)
             __asm__("smultt %0, %1, %2" : "=r"(x) : "r"(a), "r"(b));
         else
             __asm__("smulbb %0, %1, %2" : "=r"(x) : "r"(a), "r"(b));
         return dl_requantise(x, p->factor, p->range);
     }
-    if (p->kind == DL_LINEAR && top) {
+    if (top) {
         DL_OF_FOUR("smlawt", x, 256 * p->slopes[0], a, p->intercept);
         DL_OF_FOUR("smlawt", x, 256 * p->slopes[1], b, x);
-    } else if (p->kind == DL_LINEAR) {
+    } else {
         DL_OF_FOUR("smlawb", x, 256 * p->slopes[0], a, p->intercept);
         DL_OF_FOUR("smlawb", x, 256 * p->slopes[1], b, x);
-    } else {
-        if (top)
-            DL_OF_FOUR("smlatt", x, a, b, p->lift);
-        else
-            DL_OF_FOUR("smlabb", x, a, b, p->lift);
-        DL_OF_FOUR("smmla", x, x, p->slopes[0], p->intercept);
     }
     return dl_clamp_shifted(x, p->bits, p->range);
 }

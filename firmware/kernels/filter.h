@@ -32,6 +32,8 @@ typedef struct {
     dl_routine *full, *rest, *pair; /* for `lanes` channels, those left over, and two positions */
     dl_routine *fewer;              /* slide.S without the taps in the padding */
     int lanes, offset, pair_spacing;
+    int round;    /* steps in a round of dot.S's loops */
+    int in_ram;   /* the first channels, whose constants have a copy in the state */
     int straight; /* whether `pair`, or else the others, are made for this very depth */
     int pitch; /* for slide.S: words from two entries of a tap to the next two */
 } dl_filter;
@@ -39,6 +41,30 @@ typedef struct {
 DL_INLINE int dl_is_dsp(const dl_filter *f)
 {
     return DL_DSP && f->lanes;
+}
+
+/* That copy, at `ram`, is the start of `channels` and then the start of `weights`. So a channel
+ * has the same place in the copy as in the table, and these give the one that holds it. */
+DL_INLINE int dl_is_in_ram(const dl_filter *f, int channel)
+{
+    return f->in_ram && (f->in_ram >= f->outputs || channel < f->in_ram);
+}
+
+DL_INLINE const int8_t *dl_channels(const dl_filter *f, const void *ram, int channel)
+{
+    return (const int8_t *)(dl_is_in_ram(f, channel) ? ram : f->channels);
+}
+
+DL_INLINE const int8_t *dl_weights(const dl_filter *f, const void *ram, int channel)
+{
+    return dl_is_in_ram(f, channel) ? (const int8_t *)ram + sizeof(dl_channel) * (size_t)f->in_ram
+                                    : (const int8_t *)f->weights;
+}
+
+/* Of channels first..end, where those in flash begin if others come before them. Else `first`. */
+DL_INLINE int dl_split(const dl_filter *f, int first, int end)
+{
+    return dl_is_in_ram(f, first) && !dl_is_in_ram(f, end - 1) ? f->in_ram : first;
 }
 
 /* Sums wrap like unsigned numbers until the bias is in. */

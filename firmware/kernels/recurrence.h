@@ -133,7 +133,7 @@ DL_INLINE int32_t dl_gru_unit(const dl_recurrence *p, dl_curve c, const int8_t *
 
 /* Where the reset gate comes first, each gate is a group of the filter, and the last of them
  * multiplies the state that has been reset. */
-DL_INLINE void dl_feedback(const dl_recurrence *p, dl_curve c, const void *weights,
+DL_INLINE void dl_feedback(const dl_recurrence *p, dl_curve c, const void *ram,
                            const int8_t *sums, int8_t *hidden, const int16_t *memory,
                            int8_t *feedback, int16_t *patch)
 {
@@ -148,8 +148,7 @@ DL_INLINE void dl_feedback(const dl_recurrence *p, dl_curve c, const void *weigh
         }
         if (gate != 1)
             dl_widen(f, patch, hidden, p->units);
-        dl_multiply(f, dl_product_of(f, weights, patch, only, gate), gate,
-                    feedback + 2 * gate * p->units);
+        dl_multiply(f, dl_product_of(f, ram, patch, only, gate), feedback + 2 * gate * p->units);
     }
 }
 
@@ -160,14 +159,14 @@ DL_INLINE void dl_set_state(const dl_recurrence *p, int8_t *hidden, int16_t *mem
     dl_copy((int8_t *)memory, (const int8_t *)from_memory, 2 * p->units);
 }
 
-DL_INLINE void dl_step(const dl_recurrence *p, const void *weights, const int8_t *sums,
+DL_INLINE void dl_step(const dl_recurrence *p, const void *ram, const int8_t *sums,
                        int8_t *out, int8_t *hidden, int16_t *memory, int32_t *work, int16_t *patch)
 {
     int8_t *feedback = (int8_t *)work;
     dl_curve c = {NULL, NULL};
     if (p->kind != DL_RELU)
         c.heights = p->heights + 256, c.slopes = p->slopes + 256;
-    dl_feedback(p, c, weights, sums, hidden, memory, feedback, patch);
+    dl_feedback(p, c, ram, sums, hidden, memory, feedback, patch);
     if (p->gates) {
         p->gates(sums, feedback, (intptr_t)memory, out, out + p->units, c.heights, c.slopes,
                  2 * (uint32_t)p->output.multiplier, 0u - (1u << ((32 + p->output.shift) & 31)),
