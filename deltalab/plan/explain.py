@@ -48,10 +48,10 @@ def layer_rows(plan: Plan) -> list[LayerRow]:
         whole = geometry.whole or (layer.columns == 1 and (after_fold or not geometry.shared))
         shared = len(geometry.shared)
         kinds = (0, 0, layer.columns) if whole else (shared, layer.columns - shared, 0)
-        shape = layer.columns, layer.features, geometry.field, geometry.spacing
+        shape = layer.columns, layer.features, geometry.field
         work = computed[index], held[layer.name], macs[index], window_macs.get(layer.name, 0)
         kernel = plan.kernels[index].name if index in plan.kernels else None
-        rows.append(LayerRow(layer.name, *shape, *kinds, *work, kernel))
+        rows.append(LayerRow(layer.name, *shape, *kinds, *work, geometry.spacing, kernel))
     return rows
 
 
