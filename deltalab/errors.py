@@ -1,7 +1,7 @@
 """What deltalab raises: a refusal of the user's input, or a fault of its own."""
 
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -33,10 +33,6 @@ def _in_python(setting: Setting) -> str:
 spelling = ContextVar[Callable[[Setting], str]]("spelling", default=_in_python)
 
 
-def worded(parts: Iterable[str | Setting], spell: Callable[[Setting], str]) -> str:
-    return printable("".join(spell(part) if isinstance(part, Setting) else part for part in parts))
-
-
 def printable(text: str) -> str:
     """One line, without the escape codes that a file's text may hold."""
     return "".join(sign if sign.isprintable() else " " for sign in text)
@@ -45,19 +41,11 @@ def printable(text: str) -> str:
 class Refused(ValueError):
     """Input that deltalab cannot handle exactly. The message names the cause and the way out.
 
-    Its parts are text and settings, which each front end spells in its own way:
-    Refused("Too many channels: choose them with ", Setting("columns"), ".")
+    A setting in it is spelled as the front end has it: f"Choose them with {Setting('columns')}."
     """
 
-    @property
-    def settings(self) -> list[Setting]:
-        return [part for part in self.args if isinstance(part, Setting)]
-
-    def worded(self, spell: Callable[[Setting], str]) -> str:
-        return worded(self.args, spell)
-
     def __str__(self) -> str:
-        return self.worded(str)
+        return printable(super().__str__())
 
     def _render_traceback_(self) -> list[str]:
         """What a notebook shows: the sentence, where a traceback would bury it."""

@@ -12,9 +12,7 @@ def running_lab(command, folder, home):
     """Gives what the server says of itself, such as its url and token."""
     names = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR")
     environment = os.environ | {name: str(home / name) for name in names}
-    options = ["--no-browser", "--allow-root", "--LabApp.news_url=None"]
-    options += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    options += ["--LabApp.extension_manager=readonly", "--ServerApp.port_retries=200"]
+    options = ["--no-browser", "--allow-root", "--ServerApp.port_retries=200"]
     with open(home / "lab.log", "w") as log:
         arguments = [*command, "lab", folder, *options]
         server = subprocess.Popen(arguments, env=environment, stdout=log, stderr=log, cwd=home)

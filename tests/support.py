@@ -14,6 +14,7 @@ import pytest
 import deltalab as dl
 from deltalab import builder as b
 from deltalab.emulate import toolchain
+from deltalab.errors import spelling
 from deltalab.model.fixedpoint import Scale
 
 DELTALAB = [sys.executable, "-m", "deltalab"]
@@ -53,6 +54,19 @@ def on_emulated_board(folder, core, *flags):
 def in_qemu(elf, core):
     qemu = ["qemu-system-arm", "-M", BOARDS[core][0], "-display", "none", "-semihosting"]
     return subprocess.run([*qemu, "-kernel", elf], capture_output=True, text=True, timeout=120)
+
+
+def settings_in(call, words=None):
+    """Those that the call's refusal names."""
+    settings = []
+    usual = spelling.get()
+    token = spelling.set(lambda setting: settings.append(setting) or usual(setting))
+    try:
+        with pytest.raises(dl.Refused, match=words):
+            call()
+    finally:
+        spelling.reset(token)
+    return settings
 
 
 def like_watch_valid(window):

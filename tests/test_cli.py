@@ -102,7 +102,7 @@ def test_a_refusal_names_a_flag_here_and_an_argument_in_python(capsys):
     with pytest.raises(dl.Refused, match=r"is ram_budget=\d+\.") as refusal:
         dl.make_plan(dl.shipped(), 1, 100)
     assert main(["report", "watch_valid", "--ram-budget", "100"]) == 2
-    assert f"--ram-budget {refusal.value.settings[0].value}." in capsys.readouterr().err
+    assert str(refusal.value).replace("ram_budget=", "--ram-budget ") in capsys.readouterr().err
 
 
 def test_run_prints_a_row_for_each_decision(capsys):

@@ -21,7 +21,6 @@ from deltalab.builder import Draft
 from deltalab.cli import main
 from deltalab.codegen.source import generate
 from deltalab.emulate import toolchain
-from deltalab.errors import Setting
 from deltalab.examples import WORKOUT
 from deltalab.formats import flatfile
 from deltalab.formats.editor import Editor
@@ -350,7 +349,7 @@ def test_each_value_is_held_against_its_own_spread_unless_it_is_a_score(sizes, m
     net = of_one_sample(np.eye(3, 2) * sizes, means)
     with pytest.raises(dl.Refused, match=r"value 1 of the output has an error of \d+") as why:
         dl.convert(net, NOISE, time_axis=1)
-    assert Setting("classes") in why.value.settings
+    assert "classes=" in str(why.value)
     assert dl.convert(net, NOISE, time_axis=1, classes="a,b").agreement == 1
 
 
@@ -595,7 +594,7 @@ def test_awkward_networks_follow_the_original(name):
 def test_an_open_time_axis_needs_a_window(name, channels):
     with pytest.raises(dl.Refused) as why:
         dl.convert(FIELD / name, recording := npy(CIRCUIT[:2000, :channels]))
-    assert why.value.settings == [Setting("window")]
+    assert "with window=" in str(why.value)
     assert dl.convert(FIELD / name, recording, window=40).model.window == 40
 
 

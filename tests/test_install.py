@@ -23,6 +23,7 @@ def test_lab_from_a_wheel(tmp_path, monkeypatch):
     with running_lab([sys.executable, "-m", "deltalab"], work, tmp_path) as lab:
         assert len(lab["token"]) > 20 and lab["hostname"] == "localhost"
         assert os.path.samefile(lab["root_dir"], work)
+        assert "Extension Manager is 'readonly'" in (tmp_path / "lab.log").read_text()
     assert len(list(work.glob("*.ipynb"))) == 10
     where = [sys.executable, "-c", "import deltalab.assets as a; print(a.FIRMWARE)"]
     assert str(tmp_path) in subprocess.check_output(where, cwd=work, text=True)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support import COMPILERS, assert_parity, floor_macs
 
@@ -87,7 +89,7 @@ def test_a_stack_beyond_the_allowance_is_refused_with_a_budget_that_holds(monkey
     model = b.build([b.conv(8, 3), b.conv(8, 3), b.global_mean()], window=19)
     with pytest.raises(dl.Refused, match="more stack") as refusal:
         dl.measure(model, 2, dl.plan_front(model, 2)[0].ram_bytes)
-    budget = refusal.value.settings[0].value
+    budget = int(re.search(r"ram_budget=(\d+)", str(refusal.value))[1])
     assert dl.measure(model, 2, budget).ram_bytes <= budget
 
 
@@ -95,7 +97,7 @@ def test_a_budget_that_is_too_small_names_the_smallest_that_fits():
     model = dl.shipped("watch_same")
     with pytest.raises(dl.Refused, match="smallest budget") as refusal:
         dl.make_plan(model, 1, 500)
-    least = refusal.value.settings[0].value
+    least = int(re.search(r"ram_budget=(\d+)", str(refusal.value))[1])
     assert dl.measure(model, 1, least).ram_bytes <= least
     with pytest.raises(dl.Refused):
         dl.make_plan(model, 1, least - 1)

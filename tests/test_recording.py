@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+from support import settings_in
 
 import deltalab as dl
 from deltalab import builder as b
@@ -37,9 +38,8 @@ def taken(source, model, **options):
 
 def offered(source, model, words, **options):
     """The options that end a refusal which has those words."""
-    with pytest.raises(dl.Refused, match=words) as refusal:
-        taken(source, model, **options)
-    return options | {setting.name: setting.value for setting in refusal.value.settings}
+    settings = settings_in(lambda: taken(source, model, **options), words)
+    return options | {setting.name: setting.value for setting in settings}
 
 
 def prefixed(header, cell):
@@ -220,9 +220,8 @@ def test_a_wrapped_header_keeps_its_names_in_place():
 
 @pytest.mark.parametrize(("header", "usual"), [("z,y,x", "x,y,z"), ("aY (g),aX,p", "aX,aY (g),p")])
 def test_axes_out_of_order_are_refused_with_both_readings(header, usual, tmp_path):
-    with pytest.raises(dl.Refused) as why:
-        read(tmp_path, CLEAN.replace("x,y,z", header))
-    assert [",".join(each.value) for each in why.value.settings] == [header, usual]
+    settings = settings_in(lambda: read(tmp_path, CLEAN.replace("x,y,z", header)))
+    assert [",".join(setting.value) for setting in settings] == [header, usual]
 
 
 @pytest.mark.parametrize("header", ["x,y,T", "speed (m/s),mx (μT),EDA (uS)", "f(x),user_x,sample"])

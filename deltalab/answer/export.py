@@ -37,10 +37,8 @@ def export(
             raise NoParity(f"Nothing was exported. {' '.join(repr(parity).splitlines())}")
         if parity.crashed:
             raise Refused(
-                f"Nothing was exported, since parity could not be checked. {parity.warnings[0]} "
-                "To export all the same, give ",
-                Setting("check", False),
-                ".",
+                f"Nothing was exported, since parity could not be checked. {parity.warnings[0]} To "
+                f"export all the same, give {Setting('check', False)}."
             )
         cautions += parity.warnings
     for caution in cautions:
@@ -58,10 +56,7 @@ def _check_fit(plan: Plan, device: Device) -> list[str]:
     if not verdict.fits:
         raise Refused(
             f"Nothing was exported: at stride {plan.stride}, {plan.model.name} does not fit the "
-            f"{device.name}. {' '.join(verdict.obstacles)} Choose another ",
-            Setting("stride"),
-            " or ",
-            Setting("device"),
-            ".",
+            f"{device.name}. {' '.join(verdict.obstacles)} Choose another {Setting('stride')} or "
+            f"{Setting('device')}."
         )
     return verdict.problems

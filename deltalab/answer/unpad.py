@@ -99,9 +99,7 @@ def unpad(
     Cycles are for `stride`, by default the smallest that lines up with the layers' own.
     """
     if labels is not None and signal is None:
-        raise Refused(
-            "Labels need the recording that they belong to: give ", Setting("signal"), "."
-        )
+        raise Refused(f"Labels need the recording that they belong to: give {Setting('signal')}.")
     widened = without_padding(model)
     obstacle = whole_window_layer(model)
     if widened is None and obstacle:
@@ -112,9 +110,7 @@ def unpad(
     if widened is None and edge_share(make_plan(model, grid_of(model))):
         raise Refused(
             "The model pads along time, but not by whole samples or not in a form that can be "
-            "removed. If it was converted with ",
-            Setting("frame_size"),
-            ", convert it without.",
+            f"removed. If it was converted with {Setting('frame_size')}, convert it without."
         )
     if widened is None:
         raise Refused("There is nothing to remove: no decision depends on padding along time.")

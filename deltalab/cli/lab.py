@@ -44,6 +44,10 @@ def open_lab(folder: Path, options: Sequence[str]) -> None:
     defaults = {
         "LabApp.default_url": f"/lab/tree/{min(NOTEBOOKS.glob('*.ipynb')).name}",
         "ServerApp.tornado_settings": {"websocket_max_message_size": limits.MESSAGE_BYTES},
+        # Unless told, JupyterLab would look up news, updates and extensions on the internet.
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
         "ServerApp.max_buffer_size": limits.MESSAGE_BYTES,
         "ServerApp.contents_manager_class": f"{saving.__name__}.Contents",
     }

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 import deltalab as dl
-from deltalab.answer.commands import as_flag
 from deltalab.cli.options import (
     Arguments,
     add_layout,
@@ -110,7 +109,7 @@ def _convert(arguments: Arguments) -> int:
     files = arguments.model, *arguments.calibrate
     conversion = dl.convert(files[0], files[1:], **options_for(dl.convert, arguments))
     _save(conversion.model, arguments.out, [*files, *conversion.side_files])
-    show(conversion.worded(as_flag), f"Wrote {arguments.out}.")
+    show(conversion, f"Wrote {arguments.out}.")
     return 0
 
 

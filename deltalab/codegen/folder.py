@@ -23,9 +23,7 @@ def replace_export(files: Mapping[str, str], folder: Path, name: str) -> list[Pa
                 if os.path.lexists(folder / file) and not _is_ours(folder / file, name):
                     raise Refused(
                         f"{str(folder / file)!r} is not from an export of {name}, so it stays: "
-                        "move it, or choose another folder or ",
-                        Setting("name"),
-                        ".",
+                        f"move it, or choose another folder or {Setting('name')}."
                     )
             possible = {*files, *(name + ending for ending in _OPTIONAL)}
             earlier = {file for file in possible if _is_ours(folder / file, name)}

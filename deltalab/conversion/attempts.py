@@ -50,7 +50,7 @@ class Attempt:
         try:
             self.model = load(flatfile.write(replace(whole, metadata=floats.metadata)), 1)
         except Refused as why:
-            raise Refused("The model has no int8 form that deltalab can run. ", *why.args) from None
+            raise Refused(f"The model has no int8 form that deltalab can run. {why}") from None
 
     def bytes_of(self, windows: np.ndarray) -> np.ndarray:
         samples = windows.reshape(-1, self.model.frame_size)
@@ -70,7 +70,7 @@ class Attempt:
                 quantise(values, model)
                 check_pinned(model, map(self.run, [some_of(windows_of(values, model.window, 1))]))
             except Refused as why:
-                return Refused(f"The new model would refuse its own {name!r}. ", *why.args)
+                return Refused(f"The new model would refuse its own {name!r}. {why}")
         return None
 
 

@@ -70,9 +70,8 @@ def _common_rate(recordings: list[Recording]) -> float | None:
         pairs = zip(recordings, paces, strict=True)
         which = listed([form.format(x.sheet.name, pace) for x, pace in pairs if pace])
         raise Refused(
-            f"The recordings have different rates ({which}): give the model's with ",
-            Setting("sample_rate"),
-            ", and they are resampled to it.",
+            f"The recordings have different rates ({which}): give the model's with "
+            f"{Setting('sample_rate')}, and they are resampled to it."
         )
     if not any(rates):
         return None
@@ -80,19 +79,15 @@ def _common_rate(recordings: list[Recording]) -> float | None:
     return round(rate) if abs(round(rate) / rate - 1) < JITTER else float(f"{rate:.4g}")
 
 
-def about_signal(metadata: Metadata) -> list[str | Setting]:
+def about_signal(metadata: Metadata) -> str:
     """The rate and the units that the new model has, or how to give them."""
-    rate: list[str | Setting] = [
-        "The new model has no rate, since no clock with a unit gives one: give ",
-        Setting("sample_rate"),
-    ]
+    rate = f"The new model has no rate, as no clock gives one: give {Setting('sample_rate')}"
     if metadata.sample_rate:
-        rate = [f"The new model's rate is {metadata.sample_rate:g} Hz"]
-    if metadata.units and all(metadata.units):
-        return [*rate, f". Its units are {listed(metadata.units)}."]
+        rate = f"The new model's rate is {metadata.sample_rate:g} Hz"
     some = listed([unit or "none" for unit in metadata.units])
     units = f"Its units are {some}" if some else "It has no units, so no log's can be checked"
-    return [*rate, f". {units}: give ", Setting("units"), "."]
+    remedy = "" if some and all(metadata.units) else f": give {Setting('units')}"
+    return f"{rate}. {units}{remedy}."
 
 
 def windows_in(recordings: list[Recording], window: int) -> Windows:

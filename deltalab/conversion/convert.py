@@ -3,14 +3,14 @@
 import importlib.util
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from deltalab.conversion.calibration import about_signal, alike, windows_in
-from deltalab.errors import Refused, Setting, worded
+from deltalab.errors import Refused, Setting
 from deltalab.formats.flatfile import Graph
 from deltalab.formats.unpacking import Source, is_onnx, read_file
 from deltalab.lower.layout import is_image, time_in
@@ -45,16 +45,13 @@ class Conversion:
         return self.comparison.agreement
 
     def __repr__(self) -> str:
-        return self.worded(str)
-
-    def worded(self, spell: Callable[[Setting], str]) -> str:
         summary = (
             f"Converted to int8, calibrated on {self.calibrated:,} windows and compared on those "
             "between them. This is another model, and parity is against its own file."
         )
         lines = [
             *self.notes,
-            worded(about_signal(self.model.metadata), spell),
+            about_signal(self.model.metadata),
             *(about_reach(self.model, output) for output in limited(self.model)),
             summary,
             repr(self.comparison),
@@ -109,7 +106,7 @@ def convert(
     shape, axis, opened, metadata = _fitted(original.outline, axes, frame_size, files, stated)
     if window not in (None, shape[axis]):
         raise Refused(
-            f"The model's window is fixed at {shape[axis]}: leave out ", Setting("window"), "."
+            f"The model's window is fixed at {shape[axis]}: leave out {Setting('window')}."
         )
     windows = windows_in(opened, shape[axis])
     moved = windows.unseen.reshape(-1, shape[axis], *shape[:axis], *shape[axis + 1 :])
@@ -127,8 +124,10 @@ def convert(
         Setting("time_axis", n) for n, size in enumerate(original.shape) if size == shape[axis]
     ]
     if len(axes) > 1 and len(twins) == 2 and is_image(model):
-        square = f"The input, {list(original.shape)}, is square, so either axis may be time: give "
-        raise Refused(square, twins[0], " or ", twins[1], ".")
+        raise Refused(
+            f"The input, {list(original.shape)}, is square, so either axis may be time: give "
+            f"{twins[0]} or {twins[1]}."
+        )
     rows = best.run(windows.unseen)
     comparison = compare_outputs(model, expected, rows, windows.labels, classes, windows.overlap)
     comparison = replace(comparison, measure="Accuracy on the calibration data")
@@ -164,11 +163,8 @@ def _fitted(
         except OtherChannels as why:
             refusals.append(why)
     raise Refused(
-        "If the model's samples are of another size than the recording's, give ",
-        Setting("time_axis"),
-        " or, for a flat input that holds one whole sample after another, ",
-        Setting("frame_size"),
-        ". One that holds one whole channel after another must be exported as [1, channels, "
-        "window]. ",
-        *refusals[0].args,
+        "If the model's samples are of another size than the recording's, give "
+        f"{Setting('time_axis')} or, for a flat input that holds one whole sample after another, "
+        f"{Setting('frame_size')}. One that holds one whole channel after another must be exported "
+        f"as [1, channels, window]. {refusals[0]}"
     )

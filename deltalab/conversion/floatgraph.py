@@ -54,7 +54,7 @@ def with_window(sizes: Sequence[int], window: int | None) -> tuple[tuple[int, ..
         raise Refused("Several of the input's sizes are open: fix all but the batch and time.")
     if unknown and window is None:
         raise Refused(
-            f"The input's axis {unknown[0]} is open: give its length with ", Setting("window"), "."
+            f"The input's axis {unknown[0]} is open: give its length with {Setting('window')}."
         )
     shape = [max(size, 1) for size in sizes]
     for axis in unknown:

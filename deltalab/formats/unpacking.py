@@ -11,46 +11,41 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from deltalab import limits
-from deltalab.errors import Command, Refused, Setting
+from deltalab.errors import Command, Refused
 from deltalab.typed import listed
 
 Source = str | os.PathLike[str] | bytes
 Named = tuple[str, bytes]  # a member's or an array's name, and the .tflite file in it
 
-Advice = tuple[str | Setting, ...]  # the parts of a refusal, to its full stop
-
-CONVERT: Advice = ("run ", Command("convert"), ".")
+# What a file is instead of a model. {} stands for the command that converts.
 _FROM_KERAS = (
     "load it in Keras, save tf.lite.TFLiteConverter.from_keras_model(model).convert() as a "
-    ".tflite file, and on that ",
-    *CONVERT,
+    ".tflite file, and on that run {}."
 )
 _FROM_TORCH = (
     "a PyTorch checkpoint, which needs the network's code: load it in PyTorch, write it with "
-    "torch.onnx.export, and on that ",
-    *CONVERT,
+    "torch.onnx.export, and on that run {}."
 )
 _COMPILED = (
     "an Edge Impulse model compiled by EON, with no .tflite in it: deploy it again with the "
-    "TensorFlow Lite engine, or download the int8 model from the project's dashboard.",
+    "TensorFlow Lite engine, or download the int8 model from the project's dashboard."
 )
 _ONNX = rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]"
 # What a file is, by its first bytes.
-_SIGNATURES: dict[bytes, Advice] = {
-    rb"version https://git-lfs": ("a Git LFS pointer to the model: run git lfs pull in a clone.",),
-    rb"\x89HDF": ("a Keras .h5 file: ", *_FROM_KERAS),
+_SIGNATURES = {
+    rb"version https://git-lfs": "a Git LFS pointer to the model: run git lfs pull in a clone.",
+    rb"\x89HDF": f"a Keras .h5 file: {_FROM_KERAS}",
     rb"\x80[\x02-\x05]\x8a\x0a|(?s:.{4})\0{4}\{\"": _FROM_TORCH,
-    _ONNX: ("an ONNX model: ", *CONVERT),
+    _ONNX: "an ONNX model: run {}.",
     rb"\x08\x01\x12": (
         "a SavedModel: save tf.lite.TFLiteConverter.from_saved_model(folder).convert() as a "
-        ".tflite file, and on that ",
-        *CONVERT,
+        ".tflite file, and on that run {}."
     ),
-    rb"\x1f\x8b": ("a gzip archive: unpack it.",),
+    rb"\x1f\x8b": "a gzip archive: unpack it.",
 }
 # What a zip archive is, by a member that it has.
 _MEMBERS = {
-    "model.weights.h5": ("a .keras file: ", *_FROM_KERAS),
+    "model.weights.h5": f"a .keras file: {_FROM_KERAS}",
     "data.pkl": _FROM_TORCH,
     "archive_format": _FROM_TORCH,
 }
@@ -91,7 +86,7 @@ def unpack(content: bytes, kind: str, is_kind: Callable[[bytes], bool]) -> tuple
             )
         names.setdefault(model, name)
     if not names:
-        raise _what_it_is(content)
+        raise Refused(_what_it_is(content).replace("{}", str(Command("convert"))))
     if len(names) == 1:
         return next(iter(names)), []
     fitting = list(filter(is_kind, names))
@@ -197,33 +192,29 @@ def _integer(literal: bytes) -> int:
     )
 
 
-def _what_it_is(content: bytes) -> Refused:
+def _what_it_is(content: bytes) -> str:
     if not content:
-        return Refused("The model file is empty: export or copy it again.")
+        return "The model file is empty: export or copy it again."
     if not content.startswith(b"PK"):
         if what := _recognised(content):
-            return Refused("The file is ", *what)
+            return f"The file is {what}"
         if len(content) > limits.MODEL_BYTES:
-            return Refused(
-                f"The file is no model, and over the limit of {limits.MODEL_BYTES:,} bytes."
-            )
-        return Refused(
+            return f"The file is no model, and over the limit of {limits.MODEL_BYTES:,} bytes."
+        return (
             "The file is not a .tflite model, nor a C source or a zip archive that holds one: "
             "if it is a header that only declares the array, give the source that defines it."
         )
     members = list(_members(content))
     for name, _ in members:
         if what := _MEMBERS.get(PurePosixPath(name).name):
-            return Refused("The file is ", *what)
+            return f"The file is {what}"
     for name, member in members:
         if what := _recognised(member):
-            return Refused(f"The archive's {name[-80:]!r} is ", *what)
-    return Refused(
-        "The zip archive holds no .tflite model, as a file or as a C array: give one that does."
-    )
+            return f"The archive's {name[-80:]!r} is {what}"
+    return "The zip archive holds no .tflite model, as a file or as a C array: give one that does."
 
 
-def _recognised(content: bytes) -> Advice | None:
+def _recognised(content: bytes) -> str | None:
     if re.search(rb"TensorInfo_t tensorData|(tflite_learn_\w+|trained_model)_invoke\(", content):
         return _COMPILED
     return next((what for start, what in _SIGNATURES.items() if re.match(start, content)), None)

@@ -108,9 +108,7 @@ def time_in(
     if shape[axis] > limits.WINDOW:
         raise Refused(
             f"The window has {shape[axis]:,} samples, over the limit of {limits.WINDOW:,}: use a "
-            "shorter one or, if a sample has several values, give ",
-            Setting("frame_size"),
-            ".",
+            f"shorter one or, if a sample has several values, give {Setting('frame_size')}."
         )
     return shape, axis, notes
 

@@ -4,16 +4,14 @@ import re
 
 import numpy as np
 
-from deltalab.errors import Refused, Setting
+from deltalab.errors import Command, Refused
 from deltalab.formats import flatfile
 from deltalab.formats.flatfile import Graph, Operator
-from deltalab.formats.unpacking import CONVERT
 from deltalab.lower.lowering import BINARY, LOWERINGS
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.shell import core_of
 from deltalab.lower.tables import FLOAT_TABLES
 
-REQUANTISE = ("export the float model, and on that ", *CONVERT)
 # These have no int8 form in tflite-micro, so converting makes a look-up table of them.
 _CLAMPS = "RELU_N1_TO_1", "RELU_0_TO_1"
 FLOAT_ONLY = ("GELU", "SQRT", "EXP", "LOG", "POW", "DIV", "SIN", "COS", *_CLAMPS)
@@ -68,6 +66,10 @@ _FORMS: dict[str, tuple[str, ...]] = {
 }
 
 
+def needs_requantising(fault: str) -> Refused:
+    return Refused(f"{fault}: export the float model, and on that run {Command('convert')}.")
+
+
 def is_int8(content: bytes) -> bool:
     try:
         _screen_types(core_of(flatfile.read(content))[0])
@@ -91,7 +93,7 @@ def screen_graph(graph: Graph) -> None:
         least = 0 if tensor.type == "uint8" else -128
         zero_points = (tensor.zero_points >= least) & (tensor.zero_points <= least + 255)
         if tensor.type in ("int8", "uint8") and not (usable.all() and zero_points.all()):
-            raise Refused(f"Tensor {number} has an impossible scale or zero point: ", *REQUANTISE)
+            raise needs_requantising(f"Tensor {number} has an impossible scale or zero point")
 
 
 def _already_streams(how: str) -> Refused:
@@ -122,7 +124,7 @@ def screen_operators(graph: Graph, more: tuple[str, ...] = ()) -> None:
     for number, kind in enumerate(kinds):
         if kind not in _KNOWN and kind not in more:
             if kind in FLOAT_ONLY:
-                raise Refused(f"tflite-micro has no int8 {kind} (operator {number}): ", *REQUANTISE)
+                raise needs_requantising(f"tflite-micro has no int8 {kind} (operator {number})")
             way_out = _WAYS_OUT.get(kind, _NO_FLEX if "'Flex" in kind else _REPLACE)
             raise Refused(f"Operator {number} ({kind}) has no exact form in deltalab: {way_out}.")
 
@@ -133,21 +135,22 @@ def _screen_types(graph: Graph) -> None:
         ends = [tensors[x].type for x in op.inputs[:1] + op.outputs[:1]]
         computes = op.kind in LOWERINGS and op.kind != "QUANTIZE"
         if "int16" in ends or ("uint8" in ends and computes):
-            raise Refused(
+            raise needs_requantising(
                 f"The model has {'int16' if 'int16' in ends else 'uint8'} activations (operator "
-                f"{number}, {op.kind}), and deltalab takes int8: ",
-                *REQUANTISE,
+                f"{number}, {op.kind}), and deltalab takes int8"
             )
         if computes and op.kind not in FLOAT_TABLES and "float32" in ends:
-            way_out: tuple[str | Setting, ...] = CONVERT
             if computes_in_integers(graph):
-                what = f"only partly quantised: operator {number} ({op.kind}) runs in float"
-                way_out = REQUANTISE
-            elif any(tensor.type == "int8" and tensor.data is not None for tensor in tensors):
+                raise needs_requantising(
+                    f"The model is only partly quantised: operator {number} ({op.kind}) runs in "
+                    "float, and parity needs int8 throughout"
+                )
+            what = "a float model"
+            if any(tensor.type == "int8" and tensor.data is not None for tensor in tensors):
                 what = "hybrid, with int8 weights but float activations"
-            else:
-                what = "a float model"
-            raise Refused(f"The model is {what}, and parity needs int8 throughout: ", *way_out)
+            raise Refused(
+                f"The model is {what}, and parity needs int8 throughout: run {Command('convert')}."
+            )
 
 
 def fault_in(op: Operator, graph: Graph, views: dict[int, np.ndarray]) -> str | None:

@@ -14,7 +14,7 @@ from deltalab.lower.arithmetic import Call
 from deltalab.lower.lowering import BINARY, LOWERINGS, table
 from deltalab.lower.moves import MOVES, SHAPE_MATHS
 from deltalab.lower.recurrences import looped
-from deltalab.lower.screening import INTEGERS, REQUANTISE, fault_in
+from deltalab.lower.screening import INTEGERS, fault_in, needs_requantising
 from deltalab.lower.views import Network, constant
 from deltalab.model.ends import Quantisation
 
@@ -137,7 +137,7 @@ class Walk:
         source, target = (self.graph.tensors[x] for x in (op.inputs[1], op.outputs[0]))
         cell = cell_of(self.graph, op) if source.type == target.type == "int8" else None
         if cell is None:
-            raise Refused("The model's WHILE is no int8 recurrence of deltalab's: ", *REQUANTISE)
+            raise needs_requantising("The model's WHILE is no int8 recurrence of deltalab's")
         return looped(self.network, cell, self._view(op.inputs[1]), source, target)
 
     def _move(self, op: Operator, tensors: list[Tensor], target: Tensor) -> list[np.ndarray]:
@@ -180,9 +180,9 @@ class Walk:
     def quantisation(self, index: int) -> Quantisation:
         tensor = self.twins.get(index, self.graph.tensors[index])
         if tensor.type != "int8" or len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
-            raise Refused("The model's input or output is not quantised to int8: ", *REQUANTISE)
+            raise needs_requantising("The model's input or output is not quantised to int8")
         if not tensor.scale:
-            raise Refused("The model's input or output has a scale of 0: ", *REQUANTISE)
+            raise needs_requantising("The model's input or output has a scale of 0")
         return Quantisation(float(tensor.scale), tensor.zero_point)
 
     def logits_tensor(self) -> int | None:

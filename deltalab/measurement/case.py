@@ -11,7 +11,7 @@ from tqdm import tqdm
 from deltalab.cores import Target
 from deltalab.cores.devices import Device, chosen, usual_device
 from deltalab.emulate import toolchain
-from deltalab.errors import Refused
+from deltalab.errors import Refused, spelling
 from deltalab.measurement.assumptions import Assumptions
 from deltalab.measurement.cache import cached
 from deltalab.measurement.measure import Measurement, from_json, measure_plan
@@ -113,7 +113,8 @@ def sweep(
 
 def in_parallel(work: Callable[[Any], Any], jobs: Sequence[Any], progress: bool = False) -> list:
     """Threads suffice, since the compiler and the emulator do most of the work."""
-    pool = ThreadPoolExecutor(min(8, (os.cpu_count() or 1) + 1))
+    threads = min(8, (os.cpu_count() or 1) + 1)
+    pool = ThreadPoolExecutor(threads, initializer=spelling.set, initargs=(spelling.get(),))
     try:
         hidden = None if progress else True  # None shows the bar in a terminal only
         return list(tqdm(pool.map(work, jobs), total=len(jobs), delay=1, disable=hidden))

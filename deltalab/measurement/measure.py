@@ -107,9 +107,7 @@ def measure_plan(plan: Plan, core: str | Target, compiler: str = "clang") -> Mea
         measure_plan(roomier, core, compiler)  # if that is over too, its own refusal has the advice
         raise Refused(
             "This compiler takes more stack than the planner allows for, so the plan is over its "
-            "budget. One that holds is ",
-            Setting("ram_budget", found.ram_bytes),
-            ".",
+            f"budget. One that holds is {Setting('ram_budget', found.ram_bytes)}."
         )
     return replace(found, code=code_of(emulated.files))
 

@@ -248,7 +248,7 @@ def judge(
     part = device_named(device or measurement.device or usual_device(measurement.core))
     if part.target.name != measurement.core:
         raise Refused(
-            f"The {part.name} has another core: measure with ", Setting("device", part.name), "."
+            f"The {part.name} has another core: measure with {Setting('device', part.name)}."
         )
     given = assumptions or Assumptions()
     board = read_line(self_test, measurement.code, part) if self_test else None

@@ -34,9 +34,8 @@ class Metadata:
         check_number("sample rate", rate)
         if self.sample_rate and abs(rate / self.sample_rate - 1) > SAME_RATE:
             raise Refused(
-                f"The model says that it takes {self.sample_rate:g} Hz, not {rate:g}: leave out ",
-                Setting("sample_rate"),
-                ". A recording's own rate comes from its clock.",
+                f"The model says that it takes {self.sample_rate:g} Hz, not {rate:g}: leave out "
+                f"{Setting('sample_rate')}. A recording's own rate comes from its clock."
             )
         return replace(self, sample_rate=float(rate))
 

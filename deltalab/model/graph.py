@@ -136,9 +136,7 @@ class Model:
         if signal.shape[1] != self.frame_size:
             raise Refused(
                 f"The recording has {signal.shape[1]} channels, and the model takes "
-                f"{self.frame_size}: choose them with ",
-                Setting("columns"),
-                ".",
+                f"{self.frame_size}: choose them with {Setting('columns')}."
             )
         if len(signal) < self.window:
             raise Refused(

@@ -47,9 +47,7 @@ def check_pinned(model: Model, blocks: Iterable[np.ndarray], has_labels: bool = 
             raise Refused(
                 f"{about_reach(model, output)} Its value {shares.argmax()} is pinned at a limit in "
                 f"{shares.max():.0%} of the decisions, where the truth may lie far beyond: convert "
-                "again with recordings like this one or, if its values are scores, with ",
-                Setting("classes"),
-                ". To take it all the same, give ",
-                Setting("allow_clipping", True),
-                ".",
+                "again with recordings like this one or, if its values are scores, with "
+                f"{Setting('classes')}. To take it all the same, give "
+                f"{Setting('allow_clipping', True)}."
             )

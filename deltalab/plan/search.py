@@ -60,10 +60,8 @@ def make_plan(
             break
     if budget and plan.ram_bytes > budget:
         raise Refused(
-            f"No exact plan for {model.name} at stride {stride} fits in {budget:,} B of RAM: "
-            "the smallest budget that does is ",
-            Setting("ram_budget", plan.ram_bytes),
-            ".",
+            f"No exact plan for {model.name} at stride {stride} fits in {budget:,} B of RAM: the "
+            f"smallest budget that does is {Setting('ram_budget', plan.ram_bytes)}."
         )
     return replace(_tuned(plan, part, budget, delta), ram_budget=budget)
 
@@ -132,9 +130,8 @@ def _request(model: Model, stride: int, target: Target) -> Request:
     if stride % period:
         raise Refused(
             f"The carried state takes a step every {period} samples, so the stride must be a "
-            f"multiple of {period}, not {stride}: the nearest is ",
-            Setting("stride", nearest_multiple(stride, period)),
-            ".",
+            f"multiple of {period}, not {stride}: the nearest is "
+            f"{Setting('stride', nearest_multiple(stride, period))}."
         )
     return Request(model, target, stride, period)
 

@@ -8,7 +8,7 @@ from deltalab.errors import Refused, Setting
 from deltalab.recordings.names import names_time, signals_of, split_words, words_of
 from deltalab.recordings.sheet import Sheet
 
-Question = tuple[str | Setting, ...]  # why a fact is missing, and last the option that states it
+Question = tuple[str, Setting]  # why a fact is missing, and the option that states it
 _COUNT = r"(?i)index|idx|sample|seq|count|packet|frame|row|unnamed|^(#|i|n|no\.?|nr|id)$"
 _LABEL = r"((label|class|activity|gesture|exercise|target|category|subject|user|participant|id)s?)+"
 _OTHER_SIGNALS = {*"xyz", "linear", "gravity"}  # with one of these more, it is another signal
@@ -85,7 +85,7 @@ def choose_channels(
     )
     if len(left) < count:
         raise OtherChannels(
-            f"{sheet.name!r} lacks a channel. {why}: name them with ", Setting("columns"), "."
+            f"{sheet.name!r} lacks a channel. {why}: name them with {Setting('columns')}."
         )
     if wanted:
         why = (
@@ -104,8 +104,10 @@ def choose_channels(
         chosen = _in_order_of_axes(signals, left)
         if chosen == left:
             return chosen, None
-        why = "Its axes are not in the order x, y, z. If the model takes the file's order, give "
-        return chosen, (why, option_for(sheet, left), " instead", option_for(sheet, chosen))
+        why = (
+            "Its axes are not in the order x, y, z. If the model takes the file's order, give "
+            f"{option_for(sheet, left)} instead"
+        )
     return chosen, (why, option_for(sheet, chosen))
 
 

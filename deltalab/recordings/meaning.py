@@ -42,9 +42,8 @@ def recording_of(
             raise OtherChannels(
                 f"{sheet.name!r} is raw sound, and this model takes {frame_size} values for each "
                 "step, such as the features of a spectrogram: run its front end, and give what "
-                "that computes. A model that takes raw samples in frames needs ",
-                Setting("frame_size"),
-                ".",
+                "that computes. A model that takes raw samples in frames needs "
+                f"{Setting('frame_size')}."
             )
         count = 1
     label = None if stated.labels is None else columns.find_columns(sheet, [stated.labels])[0]
@@ -54,7 +53,7 @@ def recording_of(
         channels, about_columns = columns.choose_channels(sheet, count, metadata.channels, offered)
     if len(channels) != count:
         raise OtherChannels(
-            f"The model takes {count} channels: give that many in ", Setting("columns"), "."
+            f"The model takes {count} channels: give that many in {Setting('columns')}."
         )
 
     # A column is in the model's own form if it has the model's name, or if it is all there is.
@@ -75,11 +74,11 @@ def recording_of(
     about_rate = _about_rate(sheet, spare, all(own_form), clock, rate) if rate else None
 
     if questions := [*filter(None, [about_columns, about_units, about_rate])]:
+        reasons, options = zip(*questions, strict=True)
         raise (OtherChannels if about_columns else Refused)(
-            f"{sheet.name!r} leaves something unsaid. ",
-            *(part for *why, _ in questions for part in (*why, ". ")),
-            f"It would take columns {sheet.listed(channels)}. Correct this if need be, and give",
-            *(part for *_, option in questions for part in (" ", option)),
+            f"{sheet.name!r} leaves something unsaid. {'. '.join(reasons)}. It would take columns "
+            f"{sheet.listed(channels)}. Correct this if need be, and give "
+            f"{' '.join(map(str, options))}"
         )
     return Recording(sheet, channels, units, factors, clock, rate, frame_size, label)
 
@@ -92,9 +91,7 @@ def _units(
         return ["bytes"], [1], None
     given = typed.names(stated.units) or [""]
     if len(given) not in (1, len(channels)):
-        raise Refused(
-            f"Give one unit for all channels, or {len(channels)}, in ", Setting("units"), "."
-        )
+        raise Refused(f"Give one unit for all channels, or {len(channels)}, in {Setting('units')}.")
     units = []
     factors = []
     unknown = []

@@ -46,11 +46,8 @@ def to_bytes(values: np.ndarray, model: Model, allow_clipping: bool) -> tuple[np
     if fault and not allow_clipping:
         least, most = map(shown, model.input_range[clipped.argmax()])
         raise Refused(
-            f"{fault}: the model takes {least} to {most}. The likely cause "
-            "is the units, or the order of the columns. A model that has units converts those in ",
-            Setting("units"),
-            ". To take it all the same, give ",
-            Setting("allow_clipping", True),
-            ".",
+            f"{fault}: the model takes {least} to {most}. The likely cause is the units, or the "
+            f"order of the columns. A model that has units converts those in {Setting('units')}. "
+            f"To take it all the same, give {Setting('allow_clipping', True)}."
         )
     return signal, clipped.mean()

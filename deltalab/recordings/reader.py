@@ -32,9 +32,8 @@ def take(source: Source, model: Model, stated: Stated) -> tuple[Recording, np.nd
         model = replace(model, input=Quantisation(1, 0))
         if not np.isin(sheet.numbers(recording.channels), range(-128, 128)).all():
             raise Refused(
-                "Quantised values are whole numbers from -128 to 127: leave out ",
-                Setting("quantised", True),
-                " for real units, or take 128 off uint8 values.",
+                "Quantised values are whole numbers from -128 to 127: leave out "
+                f"{Setting('quantised', True)} for real units, or take 128 off uint8 values."
             )
     signal, clipped = to_bytes(values, model, stated.allow_clipping or stated.quantised)
     stretches_of(signal, model.window)  # one must hold a window

@@ -206,16 +206,13 @@ def judged(
         loss = f"On {comparison.decisions:,} windows against the original, {'; '.join(faults[:6])}."
         if not accept_loss:
             if_classes = (
-                f"If {failed[0].name} stands for classes, name them with ",
-                Setting("classes"),
-                ", and only its decisions count. ",
+                f"If {failed[0].name} stands for classes, name them with {Setting('classes')}, and "
+                "only its decisions count. "
             )
             raise Refused(
-                f"The new model differs too much. {loss} {cause()} ",
-                *(() if failed[0].are_classes else if_classes),
-                "To take it all the same, give ",
-                Setting("accept_loss", True),
-                ".",
+                f"The new model differs too much. {loss} {cause()} "
+                f"{'' if failed[0].are_classes else if_classes}To take it all the same, give "
+                f"{Setting('accept_loss', True)}."
             )
         loss = f"{metadata.loss} This model was made with a loss. {loss}"
         metadata = replace(metadata, loss=loss.strip())

@@ -27,7 +27,7 @@ def checked_classes(model: Model, classes: Classes) -> tuple[Output, tuple[str, 
     if given and not len({*given}) == len(given) == output.classes:
         counts = " or ".join(str(output.classes) for output in model.outputs)
         raise Refused(
-            f"The model has {counts} classes: give that many names in ", Setting("classes"), "."
+            f"The model has {counts} classes: give that many names in {Setting('classes')}."
         )
     return output, names
 
