@@ -57,8 +57,8 @@ def _model(model: Model) -> Page:
 
 @page_of.register
 def _plan(plan: Plan) -> Page:
-    headers = "layer", "columns", "bytes each", "field", "spacing", "shared", "edge", "whole-window"
-    of_work = "computed", "all its state, B", "MACs per decision", "per window", "kernel"
+    headers = "layer", "columns", "bytes each", "field", "shared", "edge", "whole-window"
+    of_work = "computed", "all its state, B", "MACs per decision", "per window", "spacing", "kernel"
     grid = Table(headers + of_work, [astuple(row) for row in layer_rows(plan)])
     return Page(repr(plan), grid, *advice(plan))
 

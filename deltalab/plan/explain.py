@@ -21,7 +21,6 @@ class LayerRow:
     columns: int
     features: int
     receptive_field: int  # samples
-    spacing: int  # samples from one column to the next
     shared: int  # columns of each kind
     edge: int
     whole_window: int
@@ -29,6 +28,7 @@ class LayerRow:
     ring_bytes: int  # state that outlives a decision: rings and running totals
     macs: int  # for one decision
     window_macs: int
+    spacing: int  # samples from one column to the next
     kernel: str | None  # of the C
 
 
