@@ -91,4 +91,6 @@ def test_a_package_overwrites_no_file_of_the_users(tmp_path):
     with warnings.catch_warnings(record=True, action="always") as caught:
         dl.export(dl.make_plan(POOLED, 4), tmp_path, check=False, package=True)
     assert (sketch.read_text(), (tmp_path / "CMakeLists.txt").read_text()) == ("edited", "mine")
+    dl.export(dl.make_plan(POOLED, 4), tmp_path, check=False)
+    assert (tmp_path / "model_self_test.c").exists()  # the sketch calls it
     assert len(caught) == 2 and "MODEL_STRIDE 4" in (tmp_path / "model.h").read_text()

@@ -89,6 +89,8 @@ AS_SAVED = {
     "wrapped header": prefixed(['"time\n(s)",x,y,z'], str),
     "wrapped note": CLEAN.replace("\n", ",\n").replace(",\n", ',"a note\non 2 lines"\n', 2),
     "serial monitor": "\n".join(f"12:00:01.{n:03} -> {r}" for n, r in enumerate(["boot", *ROWS])),
+    "ESP-IDF": "\n".join(f"I ({20 * n}) imu: {row}" for n, row in enumerate(ROWS)),
+    "tuples": "\n".join(str(tuple(row)) for row in VALUES.tolist()),
     "plotter": "\n".join("ax:{},ay:{},az:{}".format(*row) for row in VALUES),
     "plotter with blanks": "\n".join("X = {}  Y = {}\tZ: {}".format(*row) for row in VALUES),
     "monitor and plotter": "\n".join(
@@ -334,6 +336,7 @@ CLOCKS = {
     "uptime": lambda t: 1_700_000_000 + round(1e6 * t),
     "n,time (ms)": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
     "date": lambda t: f"2026-01-0{1 + (t >= 4)}T{time_of_day(86396 + t)}Z",
+    "time (10 ms)": lambda t: 100 * t,
     "time (min)": lambda t: t / 60,
     "time (days)": lambda t: 45356.6 + t / 86400,
     "n,stamp": lambda t: f"{round(t * 1000) // 4},{1000 * t}",
@@ -398,6 +401,10 @@ def test_uneven_steps_are_evened_and_what_is_too_fast_is_filtered_out():
         ("time (ms)", [10] * 400, "does not rise"),
         ("time (s)", np.arange(400), "At 1 Hz .* too far off"),
         ("time (s)", np.arange(400) // 2 / 50, "sensors take turns"),
+        ("OutputRate=50\nindex", range(400), "Nothing states its rate"),
+        ("", range(0, 1600, 4), "Nothing states its rate"),
+        ("id", range(0, 4000, 10), "Nothing states its rate"),
+        ("time (s)", np.minimum(SECONDS, 4.5 + SECONDS / 4), "the rate changes"),
         ("logged at 50 Hz or so\nindex", range(400), "Nothing states its rate"),
     ],
 )
@@ -459,6 +466,17 @@ def test_one_refusal_names_all_that_is_missing_and_its_options_can_be_pasted(tmp
     assert options == ["--columns", "0,1,2,3,4,5", "--units", UNITS, "--recording-rate", "50"]
     assert main(command + options) == 0
     assert capsys.readouterr().out == clean.out
+
+
+@pytest.mark.parametrize("header", ["# wx,wy,wz,ax,ay,az", "wx wy wz ax ay az label"])
+def test_a_header_that_does_not_fit_is_not_passed_over(header):
+    np.savetxt(text := io.BytesIO(), motion(SECONDS), header=header, comments="")
+    assert "columns" in offered(text.getvalue(), WATCH, "not clearly the model's")
+
+
+def test_a_stamp_of_unknown_unit_is_not_passed_over():
+    rows = (f"[{10 * n}] {str(row)[1:-1]}" for n, row in enumerate(motion(SECONDS).tolist()))
+    assert "recording_rate" in offered("\n".join(rows).encode(), WATCH, "Nothing states its rate")
 
 
 def test_units_are_the_models_only_in_its_own_form():

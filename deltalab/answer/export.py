@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deltalab.codegen.folder import replace_export
-from deltalab.codegen.package import add_package
+from deltalab.codegen.package import add_package, sketch_of
 from deltalab.codegen.source import generate
 from deltalab.cores.devices import Device
 from deltalab.errors import NoParity, Refused, Setting
@@ -43,7 +43,7 @@ def export(
         cautions += parity.warnings
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
-    if self_test or package:
+    if self_test or package or Path(folder, sketch_of(name)).exists():  # which calls it
         files = with_self_test(files, plan, name)
     paths = replace_export(files, Path(folder), name)
     return paths + add_package(Path(folder), name) if package else paths

@@ -128,7 +128,7 @@ class Report:
         verdict = self.verdict
         rate = verdict.given.sample_rate
         if verdict.time_known and not verdict.rate_known:
-            unqueued = 1000 / verdict.worst_push_ms.worst
+            unqueued = min(verdict.highest_rate, 1000 / verdict.worst_push_ms.worst)
             yield (
                 f"The sample rate is not known. It keeps up at up to {cell(verdict.highest_rate)} "
                 f"Hz, and without a queue of samples at up to {cell(unqueued)} Hz."

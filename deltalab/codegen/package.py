@@ -7,10 +7,14 @@ from pathlib import Path
 from deltalab.codegen.source import filled
 
 
+def sketch_of(name: str) -> str:
+    return f"examples/{name}_demo/{name}_demo.ino"
+
+
 def add_package(folder: Path, name: str) -> list[Path]:
     """A file that is there already stays as it is."""
     templates = {file: file for file in ("library.properties", "library.json", "CMakeLists.txt")}
-    templates[f"examples/{name}_demo/{name}_demo.ino"] = "demo.ino"
+    templates[sketch_of(name)] = "demo.ino"
     for file, template in templates.items():
         path = folder / file
         content = filled(f"package/{template}", {"name": name, "NAME": name.upper()}).encode()

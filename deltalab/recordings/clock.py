@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deltalab.errors import Refused
+from deltalab.errors import Refused, Setting
 from deltalab.recordings.columns import is_row_number, is_time
 from deltalab.recordings.dates import DATE, seconds_of
 from deltalab.recordings.names import seconds_in
@@ -28,7 +28,7 @@ class Clock:
     rate: float | None = None  # Hz
     starts: Sequence[int] = ()  # the rows that follow a gap
     moments: np.ndarray | None = None  # of each row, in periods, unless they are evenly spaced
-    period: float = 0  # of a clock whose unit is not known
+    period: float = 0  # in the clock's own unit
     doubt: str = ""  # why its rate cannot be trusted
 
 
@@ -40,7 +40,8 @@ def read_clock(sheet: Sheet, spare: list[int], wanted: float | None, window: int
     if not all(is_timed := np.isfinite(times)):
         line = sheet.lines[is_timed.argmin()]
         raise Refused(
-            f"Row {line} of the recording has no time on the clock {name}: mend or remove it."
+            f"Row {line} of the recording has no time on the clock {name}: mend or remove it, or "
+            f"give {Setting('recording_rate')}."
         )
     clock = _clock(times.astype(float), unit, name, wanted, window) if len(times) > 1 else Clock()
     if written and (clock.doubt or not unit):
@@ -53,11 +54,11 @@ def read_clock(sheet: Sheet, spare: list[int], wanted: float | None, window: int
 def _readings(sheet: Sheet, spare: list[int]) -> tuple[np.ndarray, float | None, str]:
     """Of the best clock: its readings, the seconds in its unit (0 for a count), and its name."""
     numeric = [column for column in spare if column not in sheet.worded]
-    counts = [column for column in numeric if is_row_number(sheet, column)]
+    counts = [column for column in numeric if is_row_number(sheet, column)][:1]
     units = {
         column: seconds_in(sheet.unit(column), sheet.names[column])
         for column in numeric
-        if is_time(sheet, column) and (column not in counts or sheet.names[column])
+        if is_time(sheet, column) and (sheet.names[column] or not (counts or any(sheet.names)))
     }
     if not any(units.values()):
         texts = {
@@ -72,9 +73,9 @@ def _readings(sheet: Sheet, spare: list[int]) -> tuple[np.ndarray, float | None,
     if units:
         column = max(units, key=lambda column: bool(units[column]))
         return sheet.values[:, column], units[column], sheet.listed([column])
-    rows = sheet.values[:, counts[:1]].ravel().astype(float)
+    rows = sheet.values[:, counts].ravel().astype(float)
     period = 256 if rows.max(initial=0) == 255 else 65536  # a counter starts again without a gap
-    return np.unwrap(rows, period=period), 0, sheet.listed(counts[:1])
+    return np.unwrap(rows, period=period), 0, sheet.listed(counts)
 
 
 def _clock(
@@ -98,6 +99,7 @@ def _clock(
         unit = min(1, 1e-3, 1e-6, 1e-9, key=lambda size: abs(np.log(period * size * wanted)))
         if not NEAR[0] < 1 / (period * unit * wanted) < NEAR[1] or "tick" in name.lower():
             doubt = f"Its clock {name} has no unit, and rises by {period:.3g} for each row"
+            unit = None
     # A hole that is shorter than the model's own periods is bridged too.
     bridged = GAP * max(period, 1 / (wanted * unit) if wanted and unit else 0)
     gaps = _gaps(times, period, bridged)
@@ -107,11 +109,16 @@ def _clock(
     moments = np.append(0, np.where(gaps, 1, steps / period).cumsum())
     is_uneven = is_steady and np.ptp(moments - np.arange(len(times))) > 0.5
     rate = float(1 / (period * unit)) if unit else None
-    if rate and wanted and not is_steady and abs(rate / wanted - 1) > SAME_RATE:
-        doubt = f"The stamps of its clock {name} repeat or come in bursts, or sensors take turns"
+    drifts = abs(moments[-1] - len(steps)) > 2 * np.diff(moments).max()  # by more than bursts do
+    if rate and wanted and not is_steady and (drifts or abs(rate / wanted - 1) > SAME_RATE):
+        doubt = (
+            f"The stamps of its clock {name} repeat or come in bursts, or the rate changes, or "
+            "sensors take turns"
+        )
     starts = (np.flatnonzero(gaps) + 1).tolist()
-    pace = period if unit is None else 0
-    return Clock(f"by the clock {name}", rate, starts, moments if is_uneven else None, pace, doubt)
+    return Clock(
+        f"by the clock {name}", rate, starts, moments if is_uneven else None, period, doubt
+    )
 
 
 def _gaps(times: np.ndarray, period: float, bridged: float) -> np.ndarray:

@@ -10,7 +10,9 @@ from deltalab.recordings.sheet import Sheet
 
 Question = tuple[str, Setting]  # why a fact is missing, and the option that states it
 _COUNT = r"(?i)index|idx|sample|seq|count|packet|frame|row|unnamed|^(#|i|n|no\.?|nr|id)$"
-_LABEL = r"((label|class|activity|gesture|exercise|target|category|subject|user|participant|id)s?)+"
+_LABEL = (
+    r"((label|class|activity|gesture|exercise|target|category|subject|user|participant)s?)+(ids?)?"
+)
 _OTHER_SIGNALS = {*"xyz", "linear", "gravity"}  # with one of these more, it is another signal
 
 

@@ -11,14 +11,16 @@ from deltalab.recordings import columns, names
 from deltalab.recordings.clock import Clock, read_clock
 from deltalab.recordings.columns import OtherChannels, Question
 from deltalab.recordings.recording import Recording
-from deltalab.recordings.sheet import Sheet
+from deltalab.recordings.sheet import STAMPS, Sheet
 
 Names = Sequence[str | int] | None
 RESAMPLED = 1 / 8, 1000  # times the model's rate: below, little of the signal is left
-_SPEAKS_OF_RATE = r"(?i)hz|(?<![a-z])(rate|freq|sampling|interval|period|(fs|sf|odr|sps)\b)"
+_SPEAKS_OF_RATE = (
+    r"(?i)hz|per sec|(?-i:Rate)|(?<![a-z])(rate|freq|sampling|interval|period|(fs|sf|odr|sps|dt)\b)"
+)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stated:
     """What the user says of a recording. Each field is an option. A list may be one text."""
 
@@ -97,7 +99,7 @@ def _units(
     unknown = []
     for place, column in enumerate(channels):
         wanted = "".join(metadata.units[place : place + 1])
-        unit = str(given[place % len(given)]).strip() or sheet.unit(column)
+        unit = given[place % len(given)].strip() or sheet.unit(column)
         unit = unit or (wanted if own_form[place] else "")
         factor = names.factor_between(unit, wanted) if wanted else 1
         if not factor:
@@ -124,7 +126,7 @@ def _about_rate(
     if not RESAMPLED[0] <= rate / wanted <= RESAMPLED[1]:
         why = why or f"At {rate:.3g} Hz {clock.source}, it is too far off to resample"
         rate = wanted
-    is_own = own_form and all(map(is_timeless, spare))
+    is_own = own_form and STAMPS not in sheet.worded and all(map(is_timeless, spare))
     if not (why or clock.rate) and (not is_own or re.search(_SPEAKS_OF_RATE, sheet.title)):
         why = "Nothing states its rate"
     option = Setting("recording_rate", float(f"{rate:.4g}"))

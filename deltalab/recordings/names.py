@@ -10,6 +10,7 @@ _QUANTITIES: list[dict[str, float]] = [
     {"m/s2": 1, "g": 9.80665, "mg": 9.80665e-3},
     {"rad/s": 1, "deg/s": math.pi / 180, "mdps": math.pi / 180e3},
     {"v": 1, "mv": 1e-3, "uv": 1e-6},
+    SECONDS,
 ]
 # Excel's plain CSV writes °, ² and µ as single bytes, which are read as U+FFFD.
 _SPELLINGS = {
@@ -30,8 +31,12 @@ _SYNONYMS = {
     "linear": r"lin|user|body|free",
     "gravity": r"grav",
 }
+AXIS = re.compile(r"(?i)(\b[agw]?|_|acc[a-z]*|gyr[a-z]*)[xyz]\b")
 _G_FORCE = r"(?i)^g[-_ ]?f(orce)?(?=[-_ .]?[xyz]$)"  # acceleration with gravity, in g
-_TIME = r"ts?|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|utc|unix|date|zeit.*"
+_TIME = (
+    r"ts?|.*time(stamp)?s?|timestamp.*|stamp|epoch|elapsed|clock|ticks?|utc|unix|date|zeit.*|"
+    r"temps|tiempo|tempo|tijd|czas"
+)
 
 
 def _standard(word: str, forms: dict[str, str]) -> str:
@@ -48,11 +53,11 @@ def split_unit(name: str) -> tuple[str, str]:
     if re.match(_G_FORCE, name):
         return name, "g"
     bracketed = re.fullmatch(r"(.+?) ?[(\[](?!\d+.$)([^()\[\]]+)[)\]]", name)
-    if bracketed and not re.search(r"(?i)(\b|_|acc[a-z]*|gyr[a-z]*)[xyz]\b", bracketed[2]):
+    if bracketed and not AXIS.search(bracketed[2]):
         return bracketed[1], bracketed[2].strip()
-    # x_g may be a gyroscope's.
+    # x_g may be a gyroscope's, and acc_min is no time.
     ending = re.fullmatch(r"(?!(?i:[xyz].g)$)(.+?)[_ ]([^_ ]+|(?:m|rad|deg)_s2?)", name)
-    if ending and any(plain_unit(ending[2]) in sizes for sizes in _QUANTITIES):
+    if ending and any(plain_unit(ending[2]) in sizes for sizes in _QUANTITIES[:3]):
         return ending[1], ending[2]
     return name, ""
 
@@ -103,4 +108,5 @@ def names_time(name: str) -> bool:
 
 def seconds_in(unit: str, name: str) -> float | None:
     """Of a clock's unit, which may be a word of its name, as in time_ms."""
-    return next(filter(None, map(SECONDS.get, map(plain_unit, [unit, *split_words(name)]))), None)
+    sizes = (factor_between(word, "s") for word in [unit, *split_words(name)])
+    return next(filter(None, sizes), None)

@@ -22,7 +22,7 @@ def to_bytes(values: np.ndarray, model: Model, allow_clipping: bool) -> tuple[np
     """The signal, with any gaps that the values have, and the share of them that clipped."""
 
     def levels(real: np.ndarray) -> np.ndarray:
-        single = np.clip(np.asarray(real), -1e20, 1e20, dtype=float).astype(np.float32)
+        single = np.clip(real, -1e20, 1e20, dtype=float).astype(np.float32)
         return rounded(model.input.steps(single)) + model.input.zero_point
 
     signal = np.empty_like(values, np.int8, "C")

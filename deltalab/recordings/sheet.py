@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltalab.errors import Refused
-from deltalab.recordings.names import split_unit
+from deltalab.recordings.names import AXIS, split_unit
 from deltalab.typed import listed
 
 STAMPS = -1  # the column of a serial monitor's times, which stand before the rows
@@ -21,7 +21,7 @@ class Sheet:
     rate: float | None = None  # Hz, where the format holds one
     is_sound: bool = False
     title: str = ""
-    lines: Sequence[int] = range(1, 2**40)  # each row's number in the file
+    lines: np.ndarray | range = range(1, 2**40)  # each row's number in the file
     worded: Sequence[int] = ()  # the columns that hold text
     cells: Callable[[int], list[str]] | None = None  # a column as it is written
 
@@ -31,7 +31,10 @@ class Sheet:
 
     @property
     def has_names(self) -> bool:
-        return not all(map(str.isdecimal, filter(None, self.names)))
+        """Also if they stand in a header that does not fit, and so counts as a title."""
+        return bool(AXIS.search(self.title)) or not all(
+            map(str.isdecimal, filter(None, self.names))
+        )
 
     def unit(self, column: int) -> str:
         return "".join(self.units[column : column + 1]) or split_unit(self.names[column])[1]

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, product
 from statistics import mode
@@ -16,10 +15,12 @@ from deltalab.typed import number_in
 
 HEAD_ROWS = 500  # decide the layout: more than any title takes
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
-# A serial monitor's time stamp, or the sign with which NumPy makes its header a comment.
-# That sign stays before a number, so that a row which was commented out is no sample.
+# What is no part of a row. A # stays before a number, so that a row commented out is no sample.
 _LEAD = re.compile(
-    r"(?m)^(?:\d\d:\d\d:\d\d(?:[.,:]\d+)? *-?>|\[[\d:. -]+\]| *#(?!N/A| *[-+.]*\d)| ) *"
+    r"^(?:\d\d:\d\d:\d\d(?:[.,:]\d+)? *-?>|\[[\d:. -]+\]"  # a serial monitor's stamp
+    r"|[IWD] \(\d+\) [\w-]+:"  # ESP-IDF's
+    r"| *#(?!N/A| *[-+.]*\d)| "  # NumPy's sign before a header
+    r"|[(\[](?=[-+\d., e]+[)\]]$)) *|[)\]]$(?:(?<=[\d., ]\d.)|(?<=, -\d.))"  # Python's brackets
 )
 _NUMBER = r"[-+]?(\d+(\.|[{0}]\d+)?|[{0}]\d+)([eE][-+]?\d+)?"  # with that decimal mark
 _KEY = re.compile(r"(?:[^\W\d](?:(?! \d)[^:=,;|\t])*[:=])?")  # the ax: of a plotter's ax:0.1
@@ -28,7 +29,7 @@ _MISSING = re.compile("(?i)nan|#?n/?a|null|none|-?inf")
 
 
 def text_sheet(name: str, content: bytes) -> Sheet:
-    written = content.splitlines()
+    written = content.decode("utf-8-sig", "replace").replace("−", "-").splitlines()
     if max(map(len, written), default=0) > limits.LINE:
         raise Refused(
             f"A line of {name!r} is over the limit of {limits.LINE:,} characters: give one row "
@@ -66,31 +67,29 @@ def text_sheet(name: str, content: bytes) -> Sheet:
             return [cells[column] for _, cells in body()]
         return [_stamp(written[line - 1]) for line in lines]
 
-    lines = []
-    values = array("d")
-    marks = str.maketrans(".,", "?.")
-    for line, cells in body():
-        lines.append(line)
-        if decimal == ",":  # a cell with the other mark is no number
-            cells = [cell.translate(marks) for cell in cells]
-        values.extend(map(number_in, cells))
-    if ":" in _stamp(written[first - 1]):
+    lines = np.arange(first, len(written) + 1)
+    try:  # where each line is plain numbers, this is ten times as fast
+        table = np.loadtxt(written[first - 1 :], delimiter=separator, comments=None)
+        table = table.reshape(len(lines), len(keys))
+    except ValueError:
+        marks = str.maketrans(f".{decimal}", "?.")  # beside decimal commas, a point is no number
+        numbered = ([line, *(number_in(x.translate(marks)) for x in row)] for line, row in body())
+        table = np.fromiter(numbered, (float, 1 + len(keys)))
+        lines = table[:, 0].astype(int)
+        table = table[:, 1:]
+    if re.search(r"\d", _stamp(written[first - 1])):
         worded.append(STAMPS)
-    table = np.reshape(values, (len(lines), -1))
-    title = "\n".join(head[: (header or first) - 1])
+    title = "\n".join(head[: (header if header and any(names) else first) - 1])
     return Sheet(name, table, names, units, title=title, lines=lines, worded=worded, cells=cells_of)
 
 
-def _lines(written: list[bytes]) -> Iterator[str]:
-    """Each line without what a logger puts before its values."""
-    for start in range(0, len(written), HEAD_ROWS):  # much faster than one by one
-        text = b"\n".join(written[start : start + HEAD_ROWS]).decode("utf-8-sig", "replace")
-        text = _LEAD.sub("", text.replace("−", "-"))
-        yield from re.sub(r"(?<! ) *([:=])[ \t]*", r"\1", text).split("\n")
+def _lines(written: list[str]) -> Iterator[str]:
+    """Each line without what a logger puts around its values and keys."""
+    return (re.sub(r"(?<! ) *([:=])[ \t]*", r"\1", _LEAD.sub("", line)) for line in written)
 
 
-def _stamp(line: bytes) -> str:
-    lead = _LEAD.match(line.decode("utf-8-sig", "replace"))
+def _stamp(line: str) -> str:
+    lead = _LEAD.match(line)
     return lead[0].strip("[]-> ") if lead else ""
 
 
