@@ -14,7 +14,7 @@ from deltalab.measurement.case import Case
 
 ROOT = Path(__file__).parents[1]
 PERFORMANCE, README = ROOT / "docs" / "performance.md", ROOT / "README.md"
-ROW = re.compile(r"^\| `(\w+)` \| (\d+) \|([^|]*)\| *([\d,]*) *\|.*$", re.MULTILINE)
+ROW = re.compile(r"^\| `(\w+)` \| (\d+) \|([^|]*)\|(.*)$", re.MULTILINE)
 HEADLINE = re.compile(r"^(\| `(\w+)` \|[^|]*[a-z ]\| (\d+) \|).*$", re.MULTILINE)
 
 
@@ -29,34 +29,52 @@ def model_of(name, options):
     return dl.carry_state(model) if "carry-state" in options else model
 
 
-def cmsis_cycles(model, core, earlier):
-    found, folder = dl.recorded_cmsis(model, core), os.environ.get("CMSIS")
-    if earlier and folder and not found:
-        found = dl.measure_cmsis(model, f"{folder}/{core}/libcmsis-nn.a", f"{folder}/Include", core)
-        assert found.parity
-    return found.measurement.cycles if found else float(earlier.replace(",", "") or 0)
+def cmsis_cycles(model, core, part, earlier):
+    """Emulated, and on the part. A row that has no figure for CMSIS-NN gets none."""
+    baseline = dl.recorded_cmsis(model, core)
+    folder = os.environ.get("CMSIS")
+    if earlier[0] and not baseline and folder and Path(folder, core).is_dir():
+        baseline = dl.measure_cmsis(
+            model, f"{folder}/{core}/libcmsis-nn.a", f"{folder}/Include", core
+        )
+        assert baseline.parity
+    if not baseline:
+        return earlier[:2]
+    return baseline.measurement.cycles, round(baseline.measurement.decision.on(part.flash()))
 
 
 def measured(row):
-    name, stride, said, earlier = row.groups()
-    options = dict(re.findall(r"--([\w-]+) ?([\w+]*)", said))
+    name, stride, option_text, cells = row.groups()
+    options = dict(re.findall(r"--([\w-]+) ?([\w+-]*)", option_text))
     if not (model := model_of(name, options)):
         return row[0]
-    core, compiler = options.get("core", "M4"), options.get("compiler", "clang")
-    case = Case(model, int(stride), options.get("ram-budget"), compiler=compiler, core=core)
-    m, window = case.measurement, case.per_window.measurement.cycles
-    cmsis = cmsis_cycles(model, core, earlier) or None
-    gains = cmsis and cmsis / m.cycles, window / m.cycles
-    figures = cmsis, window, m.cycles, *gains, m.ram_bytes, m.flash_bytes
-    return f"| `{name}` | {stride} |{said}| {' | '.join(map(cell, figures))} |"
+    case = Case(
+        model,
+        int(stride),
+        options.get("ram-budget"),
+        options.get("device"),
+        compiler=options.get("compiler", "clang"),
+        core=options.get("core"),
+    )
+    ours, window = case.verdict, case.per_window
+    m = ours.measurement
+    earlier = [float(text.replace(",", "").strip() or 0) or None for text in cells.split("|")]
+    cmsis, cmsis_on_part = cmsis_cycles(model, m.core, ours.device, earlier)
+    if "device" in options:
+        cycles = round(ours.estimated_cycles)
+        gains = cmsis and cmsis_on_part / cycles, window.estimated_cycles / cycles
+        figures = cmsis, cmsis_on_part, m.cycles, cycles, *gains, m.ram_bytes
+    else:
+        gains = cmsis and cmsis / m.cycles, window.measurement.cycles / m.cycles
+        figures = cmsis, window.measurement.cycles, m.cycles, *gains, m.ram_bytes, m.flash_bytes
+    return f"| `{name}` | {stride} |{option_text}| {' | '.join(map(cell, figures))} |"
 
 
 def with_headlines(readme, performance):
-    rows = {}
-    for row in reversed(list(ROW.finditer(performance))):  # the first of a model and a stride
-        cmsis, _, cycles, *gains, ram, _ = row[0].split("|")[4:-1]
-        rows[row[1], row[2]] = "|".join([cmsis, cycles, *gains, ram, ""])
-    return HEADLINE.sub(lambda found: found[1] + rows[found[2], found[3]], readme)
+    """Each repeats the first row for a device with that model and stride."""
+    rows = [row for row in ROW.finditer(performance) if "--device" in row[3]]
+    cells = {(row[1], row[2]): row[4] for row in reversed(rows)}
+    return HEADLINE.sub(lambda headline: headline[1] + cells[headline[2], headline[3]], readme)
 
 
 if __name__ == "__main__":

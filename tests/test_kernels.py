@@ -402,10 +402,10 @@ def test_pixels_that_nothing_reads_are_not_computed():
 
 @pytest.mark.parametrize("number", range(8))
 def test_a_regular_move_is_a_loop_and_any_other_a_table(number):
-    """Bytes in any order of three axes, forwards or backwards, and then with two swapped."""
+    """Three axes in any order, forwards, backwards or repeated, and then two bytes swapped."""
     random, model = np.random.default_rng(number), b.build([b.max_pool(1)], 6, 20)
     grid = np.arange(120).reshape(6, 4, 5)[:: random.choice([1, -1]), :: random.choice([1, 2])]
-    grid = grid.transpose(random.permutation(3))
+    grid = grid.transpose(random.permutation(3)).repeat(7 if number > 5 else 1, axis=2)
     index = grid.reshape(1 if number % 2 else len(grid), -1)
     for regular in (True, False):
         op = Gather(index, np.zeros(0, np.int8))

@@ -1,11 +1,12 @@
 """A device's flash, and the cycles that a program waits for it. See docs/timing.md."""
 
-import math
 from dataclasses import dataclass
 
 LINES = 4, 8, 16, 32  # bytes: the widths of flash that the meter counts for
 CODE_GRAIN = 8  # bytes
 CODE_BYTES_PER_CYCLE = 3  # that the kernels run through
+CALL_BYTES = 1024  # of a kernel with its caller, which a cache of that size loses between calls
+ALL_CODE_BYTES = 8192  # about all that a decision runs
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,14 @@ class Flash:
 
     @property
     def fetch_waits(self) -> float:
-        """Cycles for each byte that a kernel's code grows by, on each call.
+        """Cycles that a call waits for each byte that a kernel's code grows by.
 
-        A kernel with its caller outgrows 1 KB, so a cache of that size holds none of it until the
-        next call, and a larger one is likelier to. With no cache, a loop waits as much as a line.
+        With no cache a loop waits as long as straight code, and a large one holds all the code.
         """
+        if not 0 < self.code_cache < ALL_CODE_BYTES:
+            return 0
         behind = min(self.wait_states, self.wait_states + 1 - self.line / CODE_BYTES_PER_CYCLE)
-        return max(0, behind) / self.line * min(1, 1024 / (self.code_cache or math.inf))
+        return max(0, behind) / self.line * min(1, CALL_BYTES / self.code_cache)
 
 
 @dataclass(frozen=True)

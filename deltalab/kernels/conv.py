@@ -20,7 +20,7 @@ class ConvKernel(DotKernel[Weighted]):
     name = "dot products"
     serves = Weighted
     most_straight_steps = 3  # that are worth a routine of their own
-    spelled_fetches = 0.3  # most of its code is in routines
+    spelled_fetches = 0.15  # most of its code is in routines
 
     def applies(self) -> bool:
         """A depthwise layer with few channels is a small matrix too."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from deltalab.cores.flash import CODE_BYTES_PER_CYCLE, Flash
+from deltalab.cores.flash import CODE_BYTES_PER_CYCLE
 from deltalab.kernels import text
 from deltalab.kernels.constants import THUMB1, THUMB2, CArray
 from deltalab.kernels.filter import FilterKernel, Form, OutputMode, channel_table, word_table
@@ -17,9 +17,7 @@ STEP_CYCLES = 0, 8, 11, 16, 19, 25, 28, 37, 37  # for four inputs, by the channe
 MOST_STEPS = 6  # in a round of a loop, so that a group's code fits a cache of 1 KB
 BRANCH_CYCLES = 7  # at the end of each round, on silicon
 REFETCHES = 3  # for each byte more in a routine: its own, and those of the code that it evicts
-CALL_CYCLES = 120  # for one more call of a routine, with the wait for its code
 CHANNEL_BYTES = 12  # of bias and scale
-STALLS_PER_BYTE = 1 / 8  # loads of weights from flash do not overlap with those of inputs
 
 
 class DotKernel(FilterKernel[OwnOp]):
@@ -112,21 +110,6 @@ class DotKernel(FilterKernel[OwnOp]):
     def passes(self, columns: range) -> float:
         """How often a run reads the weights."""
         return len(columns)
-
-    def waits(self, flash: Flash, passes: float, bursts: int) -> float:
-        """Cycles for reading the weights, beyond those in RAM that is theirs for good."""
-        per_byte = flash.wait_states / flash.line
-        reads = min(bursts, passes) if self.table_bytes <= flash.data_cache else passes
-        cycles = max(0, self.table_bytes - self.ram_bytes) * (
-            reads * per_byte + passes * STALLS_PER_BYTE
-        )
-        if self.borrows:
-            cycles += bursts * (
-                CALL_CYCLES + self.ram_bytes * (per_byte + self.by_isa(0.7, 0.7, 1.1))
-            )
-        if self.is_split:
-            cycles += passes * (CALL_CYCLES + self.by_isa(0, 0, 3.3 * self.depth))
-        return cycles
 
     @property
     def ram(self) -> str:

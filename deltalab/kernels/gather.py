@@ -13,6 +13,7 @@ from deltalab.model.ops import Gather
 FEW_PIECES = 4  # take less flash as statements than as a table with its loop
 # A move is one byte's (column, tap, from, to). In a piece, each is the neighbour of the last.
 NEIGHBOUR = (0, 0, 1, 1)
+REPEAT = (0, 0, 0, 1)  # as in a broadcast
 
 
 class GatherKernel(Kernel[Gather]):
@@ -62,7 +63,8 @@ class GatherKernel(Kernel[Gather]):
 
     def _in_loops(self, site: CallSite, read: Read | None, moves: np.ndarray) -> list[str]:
         """Nested loops, if the moves are a grid that takes in every column. Otherwise nothing."""
-        length = 1
+        call = "dl_copy({}, {}, 1);"
+        total = len(moves)
         steps: dict[str, np.ndarray] = {}  # by the loop's counter, from the innermost
         loops: list[str] = []
         while len(moves) > 1:
@@ -75,8 +77,10 @@ class GatherKernel(Kernel[Gather]):
                 if count != len(self.op.index):
                     return []
                 steps["i"] = step
-            elif length == 1 and not loops and tuple(step) == NEIGHBOUR:
-                length = count
+            elif len(moves) == total and tuple(step) == NEIGHBOUR:
+                call = f"dl_copy({{}}, {{}}, {count});"
+            elif len(moves) == total and tuple(step) == REPEAT:
+                call = f"dl_fill({{}}, *({{}}), {count});"
             else:
                 counter = f"k{len(loops)}"
                 steps[counter] = step
@@ -89,8 +93,7 @@ class GatherKernel(Kernel[Gather]):
             zip(part, steps, strict=True) for part in np.transpose([*steps.values()])
         )
         source = self._source(site, read, text.grouped(text.linear(*taps)))
-        ends = text.linear((1, "out"), *targets), text.linear((1, source), *origins)
-        lines = [f"dl_copy({ends[0]}, {ends[1]}, {length});"]
+        lines = [call.format(text.linear((1, "out"), *targets), text.linear((1, source), *origins))]
         for loop in loops:
             lines = text.block(loop, lines)
         return lines

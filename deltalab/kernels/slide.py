@@ -13,6 +13,7 @@ from deltalab.kernels.kernel import CallSite
 from deltalab.model.ops import Conv
 
 TAPS_IN_A_ROUND = 15  # with more, slide.S's code would outgrow a cache of 1 KB
+MOST_SLOW_TAPS = 12  # without a loop, where fetching code takes time
 LEAST_SAVED_MACS = 512  # in each column, to be worth a routine without the taps in the padding
 ENTRIES_FOR_FOUR = 192  # the most in a patch that two pairs share, which keeps it small
 
@@ -37,6 +38,8 @@ class SlideKernel(ConvKernel):
 
     @cached_property
     def steps(self) -> int:
+        if self.row_size <= 2 * MOST_SLOW_TAPS:
+            return self.fitting_steps
         return self.best_round(self.op.inputs // 2, 14 * self.read.kernel, self.fitting_steps)
 
     @cached_property

@@ -3,13 +3,14 @@
 import functools
 from math import ceil
 
-from deltalab.cores.flash import Flash
 from deltalab.kernels.dot import DotKernel
 from deltalab.kernels.kernel import Kernel
 from deltalab.plan.plan import Action, Plan, Run
 
 SCHEDULE = "schedule"  # what a profile calls the work outside the layers
 ENTRY_BYTES = 45  # of code that a run brings into the cache, for each cycle of its entry
+CALL_CYCLES = 120  # for one more call of a routine, with the wait for its code
+STALLS_PER_BYTE = 1 / 8  # loads of weights from flash do not overlap with those of inputs
 
 
 @functools.lru_cache(maxsize=2**14)  # the plans that are compared have most runs in common
@@ -30,8 +31,8 @@ def estimate_cycles(plan: Plan) -> float:
         if run in plan.spelled:
             work -= min(work / 2, len(run.columns) * spelling_gain(kernel))
         cycles += (5 + work) * plan.repeats(run)
-    if plan.flash.wait_states:
-        cycles += sum(weight_waits(plan, *item, plan.flash) for item in plan.dot_kernels.items())
+    if plan.device and plan.flash.wait_states:
+        cycles += sum(weight_waits(plan, *item) for item in plan.dot_kernels.items())
     return cycles
 
 
@@ -41,14 +42,28 @@ def spelling_gain(kernel: Kernel) -> float:
     return saved - code * kernel.spelled_fetches * kernel.fetch_waits
 
 
-def weight_waits(plan: Plan, index: int, kernel: DotKernel, flash: Flash) -> float:
-    """What a decision loses to reading a layer's weights, with this kernel for the layer."""
+def weight_waits(plan: Plan, index: int, kernel: DotKernel) -> float:
+    """What a decision loses on the plan's part, against weights in RAM that is theirs for good."""
+    flash = plan.flash
     runs = [run for run in plan.runs if run.layer == index and plan.macs_of(run)]
     passes = sum(
         kernel.passes(run.columns) * plan.repeats(run) * plan.columns_done(run) / len(run.columns)
         for run in runs
     )
-    return kernel.waits(flash, passes, plan.bursts[index])
+    bursts = plan.bursts[index]
+    misses = passes
+    if kernel.table_bytes <= flash.data_cache:
+        misses = min(bursts, passes) if plan.table_bytes > flash.data_cache else 0
+    per_byte = flash.wait_states / flash.line
+    stalls = passes * STALLS_PER_BYTE if plan.target.overlaps_loads else 0
+    cycles = max(0, kernel.table_bytes - kernel.ram_bytes) * (misses * per_byte + stalls)
+    if kernel.borrows:
+        cycles += bursts * (
+            CALL_CYCLES + kernel.ram_bytes * (per_byte + kernel.by_isa(0.7, 0.7, 1.1))
+        )
+    if kernel.is_split:
+        cycles += passes * (CALL_CYCLES + kernel.by_isa(0, 0, 3.3 * kernel.depth))
+    return cycles
 
 
 def _run_cycles(plan: Plan, run: Run) -> float:

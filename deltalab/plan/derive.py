@@ -59,6 +59,7 @@ def plans_of(request: Request, strategy: Strategy, bursts: list[int]) -> Iterato
 def with_cheapest_kernels(plan: Plan, **changes: Any) -> Plan:
     """For the plan's strategy with those changes."""
     strategy = replace(plan.strategy, **changes)
+    fetch_waits = plan.flash.fetch_waits if plan.device else 0
     chosen = {}
     for (index, action, _), runs in sorted(plan.steps.items()):
         if action is not Action.COMPUTE:
@@ -73,7 +74,7 @@ def with_cheapest_kernels(plan: Plan, **changes: Any) -> Plan:
             strategy.tuned,
             steady,
             plan.target.isa,
-            plan.flash.fetch_waits,
+            fetch_waits,
         )
         if len(options) > 1:
             options = [

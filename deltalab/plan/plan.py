@@ -163,8 +163,7 @@ class Plan:
 
     @cached_property
     def flash(self) -> Flash:
-        """Without a named part, a plan is for memory that never waits."""
-        return self.device.flash() if self.device else Flash(0)
+        return self.part.flash()
 
     @property
     def warmup(self) -> int:
@@ -277,6 +276,10 @@ class Plan:
     @property
     def dot_kernels(self) -> dict[int, DotKernel]:
         return {index: k for index, k in self.kernels.items() if isinstance(k, DotKernel)}
+
+    @cached_property
+    def table_bytes(self) -> int:
+        return sum(kernel.table_bytes for kernel in self.dot_kernels.values())
 
     def fold_kernel(self, layer: int) -> FoldKernel:
         return cast(FoldKernel, self.kernels[layer])

@@ -31,6 +31,7 @@ SLOWER = 2  # than the planner's estimate, at most, on a part with its wait stat
 # What tuning for a part may add to the RAM where no budget says: the larger of the two.
 TUNING_BYTES = 1024
 TUNING_SHARE = 0.15
+TUNING_STACK = 64  # of that, for the further calls' stack
 TUNING_TIE = 1.003  # within that RAM, only a gain that hardly shows is let go
 
 Estimates = dict[Plan, float]
@@ -84,10 +85,10 @@ def plan_front(
 
 def _tuned(plan: Plan, part: Device | None, budget: int | None = None, delta: bool = True) -> Plan:
     """A plan with the same trades, whose bursts, code and weights suit the part's flash."""
-    spare = max(TUNING_BYTES, TUNING_SHARE * (plan.ram_bytes - plan.stack_bytes))
+    spare = max(TUNING_BYTES, TUNING_SHARE * (plan.ram_bytes - plan.stack_bytes)) - TUNING_STACK
     limit = int(min(budget or plan.ram_bytes + spare, room_on(part, plan)))
     plan = replace(plan, device=part)
-    if not (plan.strategy.tuned and plan.part.flash().wait_states):
+    if not (plan.strategy.tuned and plan.flash.wait_states):
         return plan
     if not part:  # a budget alone goes to the weights, as on the core's usual part
         return with_weights_in_ram(plan, limit) if budget else plan

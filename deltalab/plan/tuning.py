@@ -39,15 +39,12 @@ def with_weights_in_ram(plan: Plan, limit: int, borrows: bool = False) -> Plan:
     They are there for good or, if they borrow the room, for each burst. Either must save more than
     it costs. Splitting a layer costs cycles at zero wait states, so it is only for a named part.
     """
-    flash = plan.part.flash()
     room = limit - plan.ram_bytes
     kernels = plan.dot_kernels
-    waits = {index: weight_waits(plan, index, kernel, flash) for index, kernel in kernels.items()}
+    waits = {index: weight_waits(plan, index, kernel) for index, kernel in kernels.items()}
     for index in sorted(kernels, key=lambda index: -waits[index] / kernels[index].table_bytes):
         moved = kernels[index].moved_to_ram(room, borrows)
-        if (plan.device or not moved.is_split) and weight_waits(plan, index, moved, flash) < waits[
-            index
-        ]:
+        if (plan.device or not moved.is_split) and weight_waits(plan, index, moved) < waits[index]:
             kernels[index] = moved
             room -= 0 if borrows else moved.ram_bytes
     return replace(plan, kernels=plan.kernels | kernels)

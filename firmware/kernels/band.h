@@ -9,7 +9,7 @@ DL_INLINE void dl_band_slice(const dl_filter *f, const int8_t *const *rows, int 
                              uint8_t *slice)
 {
     const int channels = f->inputs / count;
-    DL_WHOLE
+    DL_TAPS(DL_WHOLE)
     for (int t = 0; t < count; t++) {
         if (channels % 4 == 0) {
             dl_widen(f, dl_entry(f, slice, t * channels), rows[t] + at * channels, channels);

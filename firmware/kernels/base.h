@@ -67,6 +67,13 @@
 #define DL_SPELLED
 #endif
 
+/* For a loop over a layer's taps, which Clang unrolls of its own accord and GCC does not. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 8 && defined(__thumb2__)
+#define DL_TAPS(otherwise) _Pragma("GCC unroll 16")
+#else
+#define DL_TAPS(otherwise) otherwise
+#endif
+
 /* A kernel's path along the second axis (frequency) of a column of [width][channels]. */
 typedef struct {
     int width, out_width, kernel, stride, dilation, pad;

@@ -10,6 +10,7 @@ DL_INLINE void dl_depthwise_position(const dl_filter *f, const int8_t *const *pi
         DL_ROLLED
         for (int c = 0; c < f->outputs; c++, weights += count) {
             int32_t sum = 0;
+            DL_TAPS()
             for (int k = 0; k < count; k++)
                 sum += pixels[k][(unsigned)c / (unsigned)multiplier] * weights[k];
             out[c] = (int8_t)dl_output(f, (const dl_channel *)f->channels + c, (uint32_t)sum);

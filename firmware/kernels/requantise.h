@@ -88,7 +88,7 @@ DL_INLINE int32_t dl_clamp_shifted(int32_t x, int bits, dl_range r)
         __asm__("ssat %0, #8, %1, asr #" #n : "=r"(x) : "r"(x)); \
         return x;                                               \
     }
-    DL_SSAT_BY(4) DL_SSAT_BY(6) DL_SSAT_BY(20) DL_SSAT_BY(21) DL_SSAT_BY(22)
+    DL_SSAT_BY(20) DL_SSAT_BY(21) DL_SSAT_BY(22)
 #endif
     return dl_clamp(x >> bits, r.low, r.high);
 }
