@@ -33,9 +33,10 @@ def _defines(comment: str, prefix: str, values: dict[str, object]) -> str:
 
 def _frame(model: Model, name: str) -> dict[str, str]:
     """With a range for each channel, no function of one real value could be right."""
-    own, prefix = model.input, name.upper()
+    quantisation = model.input
+    prefix = name.upper()
     loop = f"for (int i = 0; i < {prefix}_FRAME_SIZE; i++)"
-    if not own.gains:
+    if not quantisation.gains:
         body = text.block(loop, [f"frame[i] = {name}_quantise(values[i]);"])
         return {"about_ranges": "", "quantise": f"{name}_quantise", "quantise_frame": _body(body)}
     steps = [
@@ -46,7 +47,7 @@ def _frame(model: Model, name: str) -> dict[str, str]:
         f"static const float gains[] = {prefix}_INPUT_GAINS, offsets[] = {prefix}_INPUT_OFFSETS;",
         *text.block(loop, steps),
     ]
-    lists = {"GAINS": own.gains, "OFFSETS": own.offsets}
+    lists = {"GAINS": quantisation.gains, "OFFSETS": quantisation.offsets}
     about = _defines(
         "Each channel has a range of its own: INPUT_SCALE is that of real value * GAIN + OFFSET.",
         f"{prefix}_INPUT",
@@ -60,16 +61,17 @@ def _frame(model: Model, name: str) -> dict[str, str]:
 
 
 def _outputs(outputs: tuple[Output, ...], prefix: str) -> dict[str, str]:
-    def value(own: str) -> str:
-        return f"return {own}_SCALE * (float)(output[index] - {own}_ZERO_POINT);"
+    def value(macro: str) -> str:
+        return f"return {macro}_SCALE * (float)(output[index] - {macro}_ZERO_POINT);"
 
     values: dict[str, object] = {"COUNT": len(outputs)}
     body = []
     for number in range(len(outputs) - 1, 0, -1):
-        own = f"{prefix}_OUTPUT_{number}"
-        body += text.block(f"if (index >= {own}_OFFSET)", [value(own)])
+        macro = f"{prefix}_OUTPUT_{number}"
+        body += text.block(f"if (index >= {macro}_OFFSET)", [value(macro)])
     for number, output in enumerate(outputs if body else ()):
-        values[f"{number}_OFFSET"], values[f"{number}_SIZE"] = output.offset, output.size
+        values[f"{number}_OFFSET"] = output.offset
+        values[f"{number}_SIZE"] = output.size
         values[f"{number}_SCALE"] = _float(output.quantisation.scale)
         values[f"{number}_ZERO_POINT"] = f"({output.quantisation.zero_point})"
     comment = "The model's outputs follow each other. OUTPUT_SCALE is that of the first alone."
@@ -81,15 +83,16 @@ def _outputs(outputs: tuple[Output, ...], prefix: str) -> dict[str, str]:
 
 def _top(output: Output) -> dict[str, str]:
     places = output.contenders
-    first, last = places[0], places[-1]
+    first = places[0]
+    last = places[-1]
     if output.size == 1:
         about = f"1 if the real value of output[{first}] is above {output.threshold:g}, and else 0."
         return {
             "about_top": about,
             "top": _body([f"return output[{first}] > {output.threshold_byte};"]),
         }
-    own, best = (text.linear((first, ""), (places.step, index)) for index in ("i", "top"))
-    larger = text.block(f"if (output[{own}] > output[{best}])", ["top = i;"])
+    current, best = (text.linear((first, ""), (places.step, index)) for index in ("i", "top"))
+    larger = text.block(f"if (output[{current}] > output[{best}])", ["top = i;"])
     body = [
         "int top = 0;",
         *text.block(f"for (int i = 1; i < {len(places)}; i++)", larger),
@@ -102,14 +105,14 @@ def _top(output: Output) -> dict[str, str]:
     return {"about_top": about, "top": _body(body)}
 
 
-def _about_signal(said: Metadata, prefix: str) -> str:
+def _about_signal(metadata: Metadata, prefix: str) -> str:
     lists = {
-        "CHANNEL_NAMES": said.channels,
-        "CHANNEL_UNITS": said.units,
-        "CLASS_NAMES": said.classes,
+        "CHANNEL_NAMES": metadata.channels,
+        "CHANNEL_UNITS": metadata.units,
+        "CLASS_NAMES": metadata.classes,
     }
     values: dict[str, object] = (
-        {"SAMPLE_RATE": _float(said.sample_rate)} if said.sample_rate else {}
+        {"SAMPLE_RATE": _float(metadata.sample_rate)} if metadata.sample_rate else {}
     )
     values |= {key: text.braces(*map(_string, names)) for key, names in lists.items() if names}
     return _defines("What the model says of its signal. The rate is in Hz.", prefix, values)
@@ -118,11 +121,8 @@ def _about_signal(said: Metadata, prefix: str) -> str:
 def _string(name: str) -> str:
     """A C literal, in which nothing can end a string, a line or a comment."""
     content = name.encode(errors="replace")
-    return (
-        '"'
-        + re.sub(rb"[^\w ./^()+-]", lambda byte: b"\\%03o" % ord(byte[0]), content).decode()
-        + '"'
-    )
+    escaped = re.sub(rb"[^\w ./^()+-]", lambda byte: b"\\%03o" % ord(byte[0]), content)
+    return f'"{escaped.decode()}"'
 
 
 def _float(value: float) -> str:

@@ -4,11 +4,14 @@ The C has an export's names, but model_push takes a work buffer, whose size mode
 and finds a whole window in the state.
 """
 
+from collections import Counter
+
 import numpy as np
 
 from deltalab.codegen.source import joined
 from deltalab.errors import Refused
 from deltalab.kernels import text
+from deltalab.model.fixedpoint import Requantiser, Scale
 from deltalab.model.graph import Model, Read
 from deltalab.model.ops import Across, Add, Conv, Depthwise, Lookup, Mul, Pool, Softmax, Weighted
 from deltalab.plan.stores import Scratch
@@ -18,20 +21,25 @@ class Calls:
     """`upright` puts the time of one-dimensional layers on the height instead of the width."""
 
     def __init__(self, model: Model, upright: bool) -> None:
-        self.model, self.upright, self.arena = model, upright, Scratch()
+        self.model = model
+        self.upright = upright
+        self.arena = Scratch()
         self.constants: list[str] = []
         self.sizes: list[str] = []
         self.functions: list[str] = []
-        self.body: list[str] = []
-        last_use = {r.source: at for at, layer in enumerate(model.layers) for r in layer.reads}
-        sizes = [layer.columns * layer.features for layer in model.layers]
+        layers = dict(enumerate(model.layers))
+        last_use = {read.source: index for index in layers for read in layers[index].reads}
+        sizes = Counter({index: x.columns * x.features for index, x in layers.items()})
         self.offsets = {
-            at: self.arena.place(sizes[at], at, last_use.get(at, at))
-            for at in sorted(range(len(sizes)), key=lambda at: -sizes[at])  # packs them tighter
+            index: self.arena.place(size, index, last_use.get(index, index))
+            for index, size in sizes.most_common()  # the largest first packs them tighter
         }
-        for at, layer in enumerate(model.layers[1:], 1):
-            self.at, self.layer = at, layer
-            self.body, self.out = [], f"s->arena + {self.offsets[at]}"
+        for index, layer in enumerate(model.layers[1:], 1):
+            self.index = index
+            self.layer = layer
+            self.size = sizes[index]
+            self.out = f"s->arena + {self.offsets[index]}"
+            self.body: list[str] = []
             self._call()
             signature = f"DL_CALLED int {layer.name}(model_state *s, cmsis_nn_context *work)"
             self.functions.append(text.function(signature, [*self.body, "return 0;"]))
@@ -77,77 +85,78 @@ class Calls:
             "softmax."
         )
 
-    def _input(self, read: Read, own_padding: bool) -> tuple[str, int, int]:
+    def _input(self, read: Read, pads_itself: bool = False) -> tuple[str, int, int]:
         """The address and columns of what a read covers, and the padding left to the kernel."""
         source = self.model.layers[read.source]
         span = (self.layer.columns - 1) * read.stride + read.reach + 1
-        before, skipped = max(0, read.pad), max(0, -read.pad)
+        before = max(0, read.pad)
+        skipped = max(0, -read.pad)
         columns = min(source.columns - skipped, span - before)
-        after, size = span - before - columns, source.features
+        after = span - before - columns
+        size = source.features
         address = f"s->arena + {self.offsets[read.source] + skipped * size}"
         if (read.stride == 0 and not isinstance(self.layer.op, Mul)) or columns < 1:
             raise self._refuse()
-        if read.fill is None or before == after == 0 or (own_padding and 0 <= after - before <= 1):
+        if read.fill is None or before == after == 0 or (pads_itself and 0 <= after - before <= 1):
             return address, columns, before
-        padded = f"s->arena + {self.arena.place(span * size, self.at, self.at)}"
+        padded = f"s->arena + {self.arena.place(span * size, self.index, self.index)}"
         amounts = self._dims(0, 0, before, 0), self._dims(0, 0, after, 0)
         self._checked(
             "arm_pad_s8", address, padded, read.fill, self._dims(1, 1, columns, size), *amounts
         )
         return padded, span, 0
 
+    def _address(self, number: int = 0) -> str:
+        return self._input(self.layer.reads[number])[0]
+
     def _call(self) -> None:
-        layer, op = self.layer, self.layer.op
-        plain = all(read.stride == 1 for read in layer.reads)
-        if isinstance(op, Conv) and layer.name.startswith("dense") and plain:
-            self._dense(op)
-        elif (isinstance(op, Weighted) and op.output.high <= 127) or (
-            isinstance(op, Pool)
-            and op.kind != "sum"
-            and layer.reads[0].dilation == op.across.dilation == 1
-        ):
-            self._sliding(op)
-        elif (
-            isinstance(op, Pool)
-            and op.kind == "sum"
-            and layer.columns == 1 == layer.reads[0].dilation
-        ):
-            address, columns, _ = self._input(layer.reads[0], own_padding=False)
-            self.body.append(
-                f"mean_of_rows({address}, {columns * op.across.width}, {layer.features}, "
-                f"{op.input_zero}, (dl_factor){text.factor(op.output.scale)}, "
-                f"(dl_range){text.clamp_range(op.output)}, {self.out});"
-            )
-        elif isinstance(op, Add) and op.signs == (1, 1) and not op.squared and plain:
-            self._add(op)
-        elif isinstance(op, Mul) and op.constant is None and layer.reads[0].stride == 1:
-            self._multiply(op)
-        elif isinstance(op, Lookup) and plain:  # the library has no call for most of these
-            address = self._input(layer.reads[0], own_padding=False)[0]
-            values = self._array("int8_t", op.values)
-            loop = f"for (int i = 0; i < {layer.columns * layer.features}; i++)"
-            self.body += text.block(loop, [f"({self.out})[i] = ({values})[({address})[i] + 128];"])
-        elif isinstance(op, Softmax) and plain:
-            address = self._input(layer.reads[0], own_padding=False)[0]
-            rows = layer.columns * layer.features // op.depth
-            multiplier, shift = int(op.scale.multiplier[0]), int(op.scale.shift[0])
-            self.body.append(
-                f"arm_softmax_s8({address}, {rows}, {op.depth}, {multiplier}, {shift}, "
-                f"{-(31 * 2**26 >> shift)}, {self.out});"
-            )
-        else:
-            raise self._refuse()
+        read = self.layer.reads[0] if self.layer.reads else Read(0)
+        plain = all(read.stride == 1 for read in self.layer.reads)
+        match op := self.layer.op:
+            case Conv() if self.layer.name.startswith("dense") and plain:
+                self._dense(op)
+            case Weighted() if not op.wide:
+                self._sliding(op)
+            case Pool(kind="sum") if self.layer.columns == 1 == read.dilation:
+                address, columns, _ = self._input(read)
+                self.body.append(
+                    f"mean_of_rows({address}, {columns * op.across.width}, {self.layer.features}, "
+                    f"{op.input_zero}, (dl_factor){text.factor(op.output.scale)}, "
+                    f"(dl_range){text.clamp_range(op.output)}, {self.out});"
+                )
+            case Pool(kind="max" | "average") if read.dilation == op.across.dilation == 1:
+                self._sliding(op)
+            case Add(signs=(1, 1), squared=False) if plain:
+                self._add(op)
+            case Mul(constant=None) if read.stride == 1:
+                self._multiply(op)
+            case Lookup() if plain:  # the library has no call for most of these
+                byte = f"({self._address()})[i] + 128"
+                line = f"({self.out})[i] = ({self._array('int8_t', op.values)})[{byte}];"
+                self.body += text.block(f"for (int i = 0; i < {self.size}; i++)", [line])
+            case Softmax() if plain:
+                rows = f"{self._address()}, {self.size // op.depth}, {op.depth}"
+                least = -(31 * 2**26 >> int(op.scale.shift[0]))
+                self.body.append(
+                    f"arm_softmax_s8({rows}, {_factor(op.scale)}, {least}, {self.out});"
+                )
+            case _:
+                raise self._refuse()
 
     def _scales(self, op: Weighted) -> list[str]:
-        each = op.output.scale.multiplier, op.output.scale.shift
-        return [self._array("int32_t", np.broadcast_to(x, len(op.weights))) for x in each]
+        parts = op.output.scale.multiplier, op.output.scale.shift
+        return [self._array("int32_t", np.resize(part, len(op.weights))) for part in parts]
+
+    def _bias(self, op: Weighted) -> str:
+        return f"{self._dims(1, 1, 1, len(op.weights))}, {self._array('int32_t', op.bias)}"
 
     def _dense(self, op: Conv) -> None:
         if self.layer.reads[0].dilation > 1:
             raise self._refuse()
-        address = self._input(self.layer.reads[0], own_padding=False)[0]
+        address = self._address()
         rows = self.layer.columns * op.across.width
-        depth, outputs = op.weights[0].size, len(op.weights)
+        depth = op.weights[0].size
+        outputs = len(op.weights)
         clamp = text.braces(op.output.low, op.output.high)
         per_channel = int(len(op.output.scale.shift) > 1)
         self._checked(
@@ -157,16 +166,21 @@ class Calls:
                 "fc_params", text.braces(-op.input_zero, 0, op.output.zero_point, clamp)
             ),
             self._constant("quant_params", text.braces(*self._scales(op), per_channel)),
-            *(self._dims(rows, 1, 1, depth), address),
-            *(self._dims(depth, 1, 1, outputs), self._array("int8_t", op.weights)),
-            *(self._dims(1, 1, 1, outputs), self._array("int32_t", op.bias)),
-            *(self._dims(rows, 1, 1, outputs), self.out),
+            self._dims(rows, 1, 1, depth),
+            address,
+            self._dims(depth, 1, 1, outputs),
+            self._array("int8_t", op.weights),
+            self._bias(op),
+            self._dims(rows, 1, 1, outputs),
+            self.out,
         )
 
     def _sliding(self, op: Weighted | Pool) -> None:
-        layer, read, across = self.layer, self.layer.reads[0], op.across
-        own_padding = isinstance(op, Weighted) and read.fill == op.input_zero
-        address, columns, pad = self._input(read, own_padding)
+        layer = self.layer
+        read = self.layer.reads[0]
+        across = op.across
+        pads_itself = isinstance(op, Weighted) and read.fill == op.input_zero
+        address, columns, pad = self._input(read, pads_itself)
         order = 1 if self.upright or across != Across() else -1
 
         def dims(first: int, along: int, side: int, last: int) -> str:
@@ -194,44 +208,47 @@ class Calls:
                 self.sizes.append(f"{function}_get_buffer_size(({target})->w, {channels})")
             self._checked(function, "work", params, source, address, kernel, target, self.out)
             return
-        function, kind = "arm_convolve_wrapper_s8", "conv_params"
-        head, weights = [-op.input_zero, op.output.zero_point], op.weights
+        function = "arm_convolve_wrapper_s8"
+        kind = "conv_params"
+        head = [-op.input_zero, op.output.zero_point]
+        weights = op.weights
         if isinstance(op, Depthwise):
-            function, kind = "arm_depthwise_conv_wrapper_s8", "dw_conv_params"
-            head, weights = [*head, op.multiplier], np.moveaxis(weights, 0, 2)
+            function = "arm_depthwise_conv_wrapper_s8"
+            kind = "dw_conv_params"
+            head = [*head, op.multiplier]
+            weights = np.moveaxis(weights, 0, 2)
         fields = *head, *path, tile(read.dilation, across.dilation), clamp
         params = self._constant(kind, text.braces(*fields))
         self.sizes.append(f"{function}_get_buffer_size({params}, {source}, {kernel}, {target})")
-        self._checked(
-            function,
-            *("work", params),
-            self._constant("per_channel_quant_params", text.braces(*self._scales(op))),
-            *(source, address, kernel, self._array("int8_t", weights)),
-            *(self._dims(1, 1, 1, outputs), self._array("int32_t", op.bias), target, self.out),
-        )
+        scales = self._constant("per_channel_quant_params", text.braces(*self._scales(op)))
+        tables = kernel, self._array("int8_t", weights), self._bias(op)
+        self._checked(function, "work", params, scales, source, address, *tables, target, self.out)
 
     def _add(self, op: Add) -> None:
-        operands = [self._input(read, own_padding=False)[0] for read in self.layer.reads]
+        operands = [self._input(read)[0] for read in self.layer.reads]
         if op.constant is not None:
             operands.append(self._array("int8_t", np.tile(op.constant, self.layer.columns)))
         for zero_point, scale in zip(op.zero_points, op.scales, strict=True):
-            operands.append(f"{-zero_point}, {scale.multiplier[0]}, {scale.shift[0]}")
-        output, size = op.output, self.layer.columns * self.layer.features
-        scaling = output.zero_point, output.scale.multiplier[0], output.scale.shift[0]
-        clamp = output.low, output.high
-        self._checked("arm_elementwise_add_s8", *operands, 20, self.out, *scaling, *clamp, size)
+            operands.append(f"{-zero_point}, {_factor(scale)}")
+        self._checked(
+            "arm_elementwise_add_s8", *operands, 20, self.out, _output(op.output), self.size
+        )
 
     def _multiply(self, op: Mul) -> None:
         """A second operand that stands still, as in squeeze-excite, takes a call a column."""
-        layer, output = self.layer, op.output
-        first, second = (self._input(read, own_padding=False)[0] for read in layer.reads)
-        calls = 1 if layer.reads[1].stride == 1 else layer.columns
-        size = layer.columns * layer.features // calls
+        stride = self.layer.reads[1].stride
+        calls = 1 if stride == 1 else self.layer.columns
+        size = self.size // calls
+        operands = f"{self._address()} + i * {size}, {self._address(1)} + i * {stride * size}"
+        offsets = f"{-op.zero_points[0]}, {-op.zero_points[1]}"
+        out = f"{self.out} + i * {size}"
         self.body.append(f"for (int i = 0; i < {calls}; i++)")
-        self._checked(
-            "arm_elementwise_mul_s8",
-            *(f"{first} + i * {size}", f"{second} + i * {layer.reads[1].stride * size}"),
-            *(-op.zero_points[0], -op.zero_points[1], f"{self.out} + i * {size}"),
-            *(output.zero_point, output.scale.multiplier[0], output.scale.shift[0]),
-            *(output.low, output.high, size),
-        )
+        self._checked("arm_elementwise_mul_s8", operands, offsets, out, _output(op.output), size)
+
+
+def _factor(scale: Scale) -> str:
+    return f"{scale.multiplier[0]}, {scale.shift[0]}"
+
+
+def _output(output: Requantiser) -> str:
+    return f"{output.zero_point}, {_factor(output.scale)}, {output.low}, {output.high}"

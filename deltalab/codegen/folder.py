@@ -59,7 +59,8 @@ def _is_ours(path: Path, name: str) -> bool:
     if not path.is_file():
         return False
     with open(path, encoding="utf-8", errors="replace") as file:
-        title, mark = file.readline(500), file.readline(500)
+        title = file.readline(500)
+        mark = file.readline(500)
     return MARK in mark and (title.startswith(f"/* {name}:") or title.endswith(f" {name}.c.\n"))
 
 

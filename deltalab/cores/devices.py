@@ -61,7 +61,8 @@ class Device:
         must(isinstance(self.dc_dc, bool), "dc_dc", "true or false")
         must(self.volts is not None or not self.dc_dc, "volts", "given with dc_dc")
         must(isinstance(self.measured_by, str), "measured_by", "text")
-        low, high = self.run_ua_per_mhz, self.high_ua_per_mhz
+        low = self.run_ua_per_mhz
+        high = self.high_ua_per_mhz
         must(not high or 0 < (low or 0) <= high, "run_ua_per_mhz", "at most high_ua_per_mhz")
         must(bool(high or not self.measured_by), "high_ua_per_mhz", "given with measured_by")
         must(_are_pairs(self.wait_states_below), "wait_states_below", "like [[2.7, 3], [2.4, 4]]")
@@ -79,7 +80,9 @@ class Device:
             "data_cache": self.data_cache_bytes,
             "code_cache": self.code_cache_bytes,
         }
-        return replace(TYPICAL_FLASH, **{k: own for k, own in given.items() if own is not None})
+        return replace(
+            TYPICAL_FLASH, **{key: value for key, value in given.items() if value is not None}
+        )
 
     @property
     def is_metered(self) -> bool:
@@ -119,13 +122,13 @@ def _are_pairs(rows: object) -> bool:
 
 def devices(extra: str | os.PathLike[str] = "devices.toml") -> dict[str, Device]:
     """The shipped parts by name, with those of the file `extra` if it exists."""
-    found: dict[str, Device] = {}
+    parts: dict[str, Device] = {}
     for path in filter(Path.is_file, (DATA / "devices.toml", Path(extra))):
         try:
-            found |= _parsed(path.read_text(encoding="utf-8-sig", errors="replace"))
+            parts |= _parsed(path.read_text(encoding="utf-8-sig", errors="replace"))
         except (tomllib.TOMLDecodeError, Refused) as error:
             raise Refused(f"In {path.name!r}: {str(error).rstrip('.')}.") from None
-    return found
+    return parts
 
 
 @functools.lru_cache(maxsize=4)

@@ -73,72 +73,74 @@ class Instruction(NamedTuple):
 
 
 def split(code: bytes) -> Iterator[Instruction]:
-    at = 0
-    while at < len(code):
-        size = 4 if code[at + 1] >= 0xE8 else 2
-        yield decode(code[at : at + size])
-        at += size
+    while code:
+        size = 4 if code[1] >= 0xE8 else 2
+        yield decode(code[:size])
+        code = code[size:]
 
 
 @functools.lru_cache(maxsize=2**16)
 def decode(code: bytes) -> Instruction:
     with _DECODING:
-        found = next(_DECODER.disasm(code, 0), None)
-    if found is None:
+        decoded = next(_DECODER.disasm(code, 0), None)
+    if decoded is None:
         return Instruction(f"0x{code.hex()}", len(code), None)
-    name = found.insn_name()
+    name = decoded.insn_name()
     if name in ("hint", "fmstat", "fconsts"):  # Capstone's own names for several
-        name = found.mnemonic.partition(".")[0][:4]
-    kind = None if ".f64" in found.mnemonic else _KIND_OF.get(name)
-    registers = [found.reg_name(x.reg) for x in found.operands if x.type == arm.ARM_OP_REG]
+        name = decoded.mnemonic.partition(".")[0][:4]
+    kind = None if ".f64" in decoded.mnemonic else _KIND_OF.get(name)
+    registers = [decoded.reg_name(x.reg) for x in decoded.operands if x.type == arm.ARM_OP_REG]
     common = Instruction(
         name,
         len(code),
         kind,
-        sets_flags=found.update_flags,
-        conditional=name.startswith("cb") or found.cc not in (arm.ARM_CC_AL, arm.ARM_CC_INVALID),
-        covers=len(found.mnemonic) - 1 if kind is Kind.IT else 0,
+        sets_flags=decoded.update_flags,
+        conditional=name.startswith("cb") or decoded.cc not in (arm.ARM_CC_AL, arm.ARM_CC_INVALID),
+        covers=len(decoded.mnemonic) - 1 if kind is Kind.IT else 0,
     )
     if kind in (*_LOADS, Kind.STORE, Kind.STORE_MULTIPLE):
-        return _with_access(common, found, registers)
-    read, written = (frozenset(map(found.reg_name, each)) for each in found.regs_access())
+        return _with_access(common, decoded, registers)
+    read, written = (frozenset(map(decoded.reg_name, used)) for used in decoded.regs_access())
     if kind in _MULTIPLIES and len(registers) == 4:
         long = kind is Kind.LONG_MULTIPLY or name.startswith(("smlal", "smlsl", "umaal"))
         read = frozenset(registers[2:] if long else registers[1:3])
-    extends = name[1:4] == "xtb"
-    shifts = kind is Kind.ALU and not extends and any(x.shift.type for x in found.operands)
-    late = kind in _MULTIPLIES or (kind is Kind.DSP and not extends) or shifts
+    shifts = kind is Kind.ALU and any(x.shift.type for x in decoded.operands)
+    late = (kind in (*_MULTIPLIES, Kind.DSP) or shifts) and name[1:4] != "xtb"
     return common._replace(results=written, needs=read, late=late and not common.sets_flags)
 
 
-def _with_access(own: Instruction, found: capstone.CsInsn, registers: list[str]) -> Instruction:
-    name, index, offset, shift = own.name, None, 0, 0
-    several = own.kind in (Kind.LOAD_MULTIPLE, Kind.STORE_MULTIPLE)
-    memory = next((x for x in found.operands if x.type == arm.ARM_OP_MEM), None)
-    if memory:
-        base, index = found.reg_name(memory.mem.base), found.reg_name(memory.mem.index)
-        offset = 0 if "], " in found.op_str else memory.mem.disp  # that is a post-index
+def _with_access(
+    common: Instruction, decoded: capstone.CsInsn, registers: list[str]
+) -> Instruction:
+    name = common.name
+    index = None
+    offset = shift = 0
+    if memory := next((x for x in decoded.operands if x.type == arm.ARM_OP_MEM), None):
+        base = decoded.reg_name(memory.mem.base)
+        index = decoded.reg_name(memory.mem.index)
+        offset = 0 if "], " in decoded.op_str else memory.mem.disp  # that is a post-index
         shift = memory.shift.value or memory.mem.lshift
     else:
         base = "sp" if name.endswith(("push", "pop")) else registers.pop(0)
-    moved = sum(8 if register[0] == "d" else 4 for register in registers)
-    if not several:
-        moved = {"b": 1, "h": 2}.get(name[-1], 4)
-    return own._replace(
-        words=moved // 4 if several else 0,
+    words = 0
+    if common.kind in (Kind.LOAD_MULTIPLE, Kind.STORE_MULTIPLE):
+        words = sum(2 if register[0] == "d" else 1 for register in registers)
+    moved = 4 * words or {"b": 1, "h": 2}.get(name[-1], 4)
+    return common._replace(
+        words=words,
         moved=moved,
         base=base,
         index_register=index,
         offset=-moved if name.endswith(("db", "push")) else offset,
         shift=shift,
-        results=frozenset(registers if own.kind in _LOADS else []),
+        results=frozenset(registers if common.kind in _LOADS else []),
         needs=frozenset(filter(None, (base, index))),
-        late=own.kind is Kind.LOAD,
-        updates_base=found.writeback,
+        late=common.kind is Kind.LOAD,
+        updates_base=decoded.writeback,
     )
 
 
-def disassemble(code: bytes, address: int) -> list[tuple[int, str]]:
+def disassemble(code: bytes, start: int) -> list[tuple[int, str]]:
     with _DECODING:
-        lines = list(_DECODER.disasm_lite(code, address))
-    return [(at, f"{mnemonic:8}{operands}".rstrip()) for at, _, mnemonic, operands in lines]
+        lines = _DECODER.disasm_lite(code, start)
+        return [(address, f"{name:8}{operands}".rstrip()) for address, _, name, operands in lines]

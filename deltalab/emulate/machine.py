@@ -3,12 +3,13 @@
 import bisect
 import contextlib
 import io
+import math
 import mmap
 
 import unicorn
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
-from unicorn import UC_PROT_EXEC, arm_const
+from unicorn import arm_const
 
 from deltalab.cores import Target, target_of
 from deltalab.emulate import timing
@@ -23,7 +24,10 @@ STACK_TOP = 0x3F000000
 HEAP = 0x60000000  # for arguments
 SRAM = 0x20000000  # below it, what cannot be written is flash
 RETURN = 0x1FFFF000
-PAINT = 0xA5
+PAINT = b"\xa5"
+WRITABLE = 1  # the flags of an ELF section
+ALLOCATED = 2
+EXECUTABLE = 4
 TRANSLATION_BYTES = 2**26  # Unicorn would otherwise reserve a gigabyte for each CPU
 _DATA = unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE  # a store to executable memory is slow
 _ARGUMENTS = [getattr(arm_const, f"UC_ARM_REG_R{n}") for n in range(4)]
@@ -55,7 +59,7 @@ class Machine:
         self.cpu.ctl_set_cpu_model(getattr(arm_const, f"UC_CPU_ARM_{model}"))
         self.cpu.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)  # type: ignore[attr-defined]
         self.symbols: dict[str, int] = {}
-        self._functions: list[tuple[int, str]] = []
+        self._functions = [(0, "no function")]
         try:
             flash = self._load_elf(program) if origin is None else self._load_image(program, origin)
         except (ELFError, unicorn.UcError) as error:
@@ -63,8 +67,9 @@ class Machine:
             raise Refused(f"This is not {what} ({error}).") from None
         self.cpu.mem_map(RETURN, PAGE)
         self.cpu.mem_map(STACK_TOP - STACK_BYTES, STACK_BYTES, _DATA)
-        self.cpu.mem_write(STACK_TOP - STACK_BYTES, bytes([PAINT]) * STACK_BYTES)
-        self._heap, self.tracer = HEAP, Tracer(self.cpu, flash)
+        self.write(STACK_TOP - STACK_BYTES, PAINT * STACK_BYTES)
+        self._heap = HEAP
+        self.tracer = Tracer(self.cpu, flash)
         self._decoded: dict[int, list[Instruction]] = {}
         if origin is not None:
             # The start-up code sets the variables, and then waits in vain for a clock.
@@ -89,29 +94,37 @@ class Machine:
         named = [s for s in table.iter_symbols() if s.name and s.name[0] != "$"]  # type: ignore[attr-defined]
         self.symbols = {s.name: s["st_value"] for s in named if s["st_info"]["type"] != "STT_FILE"}
         functions = [s for s in named if s["st_info"]["type"] == "STT_FUNC"]
-        self._functions = sorted((s["st_value"] & ~1, s.name) for s in functions)
-        sections = [s for s in elf.iter_sections() if s["sh_flags"] & 2 and s["sh_size"]]
-        stored = [s for s in sections if s["sh_type"] != "SHT_NOBITS" and s.name != ".harness"]
-        self.flash_bytes = sum(s["sh_size"] for s in stored)
-        self.static_ram_bytes = sum(s["sh_size"] for s in sections if s["sh_flags"] & 1)
-        spans: list[list[int]] = []
-        for section in sorted(sections, key=lambda section: section["sh_addr"]):
-            start, end = section["sh_addr"], section["sh_addr"] + section["sh_size"]
-            if not spans or start // PAGE > spans[-1][1]:
-                spans.append([start // PAGE, 0])
-            spans[-1][1] = max(spans[-1][1], -(-end // PAGE))
-        for first, end in spans:
-            code = any(s["sh_flags"] & 4 and first <= s["sh_addr"] // PAGE < end for s in sections)
-            self.cpu.mem_map(first * PAGE, (end - first) * PAGE, _DATA | code * UC_PROT_EXEC)
+        self._functions += sorted((s["st_value"] & ~1, s.name) for s in functions)
+        sections = [s for s in elf.iter_sections() if s["sh_flags"] & ALLOCATED and s["sh_size"]]
+        spans: list[list[int]] = []  # the first page, the end, and the protection of each
+        flash = []
+        self.flash_bytes = self.static_ram_bytes = 0
+        sections.sort(key=lambda section: section["sh_addr"])
         for section in sections:
-            self.cpu.mem_write(section["sh_addr"], section.data())
-        fixed = [s for s in stored if not s["sh_flags"] & 1 and s["sh_addr"] < SRAM]
-        end = max((s["sh_addr"] + s["sh_size"] for s in fixed), default=0)
-        return range(min((s["sh_addr"] for s in fixed), default=0) // PAGE * PAGE, end)
+            start = section["sh_addr"]
+            size = section["sh_size"]
+            flags = section["sh_flags"]
+            if not spans or start // PAGE > spans[-1][1]:
+                spans.append([start // PAGE, 0, _DATA])
+            spans[-1][1] = max(spans[-1][1], math.ceil((start + size) / PAGE))
+            if flags & EXECUTABLE:
+                spans[-1][2] |= unicorn.UC_PROT_EXEC
+            if flags & WRITABLE:
+                self.static_ram_bytes += size
+            if section["sh_type"] != "SHT_NOBITS" and section.name != ".harness":
+                self.flash_bytes += size
+                if not flags & WRITABLE and start < SRAM:
+                    flash += [start // PAGE * PAGE, start + size]
+        for first, end, protection in spans:
+            self.cpu.mem_map(first * PAGE, (end - first) * PAGE, protection)
+        for section in sections:
+            self.write(section["sh_addr"], section.data())
+        return range(min(flash, default=0), max(flash, default=0))
 
     def allocate(self, content: bytes) -> int:
         """The address of a new buffer that holds `content`."""
-        address, size = self._heap, (len(content) // PAGE + 1) * PAGE
+        address = self._heap
+        size = (len(content) // PAGE + 1) * PAGE
         self.cpu.mem_map(address, size, _DATA)
         self.write(address, content)
         self._heap += size + PAGE
@@ -126,12 +139,11 @@ class Machine:
     @property
     def stack_bytes(self) -> int:
         """The deepest that the stack has been, read from its paint."""
-        used = len(self.read(STACK_TOP - STACK_BYTES, STACK_BYTES).lstrip(bytes([PAINT])))
+        used = len(self.read(STACK_TOP - STACK_BYTES, STACK_BYTES).lstrip(PAINT))
         return used + -used % 4
 
     def function_at(self, address: int) -> str:
-        at = bisect.bisect_right(self._functions, address, key=lambda entry: entry[0])
-        return self._functions[at - 1][1] if at else "no function"
+        return self._functions[bisect.bisect(self._functions, (address + 1, "")) - 1][1]
 
     def fault(self, what: str, address: int) -> Fault:
         return Fault(f"{what} in {self.function_at(address)}, at {address:#010x}.")
@@ -147,7 +159,7 @@ class Machine:
         on_stack = b"".join((int(n) % 2**32).to_bytes(4, "little") for n in arguments[4:])
         stack = STACK_TOP - (len(on_stack) + 7) // 8 * 8
         if on_stack:
-            cpu.mem_write(stack, on_stack)
+            self.write(stack, on_stack)
         for register, value in zip(_ARGUMENTS, arguments, strict=False):
             cpu.reg_write(register, value)
         cpu.reg_write(arm_const.UC_ARM_REG_SP, stack)
@@ -163,8 +175,9 @@ class Machine:
             if error.errno == unicorn.UC_ERR_INSN_INVALID:
                 for block in self.tracer.trace().blocks[-1:].tolist():
                     self.instructions(block)  # names the instruction, if it can
-        if at := self.tracer.crooked:
-            raise self.fault(f"An unaligned {next(split(self.read(at, 4))).name.upper()}", at)
+        if crooked := self.tracer.crooked:
+            name = next(split(self.read(crooked, 4))).name
+            raise self.fault(f"An unaligned {name.upper()}", crooked)
         if (stopped := cpu.reg_read(arm_const.UC_ARM_REG_PC)) != RETURN:
             raise self.fault(f"{problem} during the call", stopped)
         return self.result
@@ -185,13 +198,13 @@ class Machine:
         if block in self._decoded:
             return self._decoded[block]
         address = block >> 16
-        found = list(split(self.read(address, block & 0xFFFF)))
-        for instruction in found:
+        code = list(split(self.read(address, block & 0xFFFF)))
+        for instruction in code:
             if instruction.kind is None:
                 raise self.fault(f"No timing entry for {instruction.name.upper()}", address)
             if not timing.has(self.core, instruction):
                 lacks = f"The {self.core.name} lacks this {instruction.name.upper()}"
                 raise self.fault(lacks, address)
             address += instruction.size
-        self._decoded[block] = found
-        return found
+        self._decoded[block] = code
+        return code

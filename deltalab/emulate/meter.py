@@ -1,7 +1,5 @@
 """Turns traces into cycles: in all, by function, by kind of instruction and by address."""
 
-import functools
-import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -71,11 +69,10 @@ class Meter:
     """Adds up traces. A function that `owners` does not label counts for its latest caller."""
 
     def __init__(self, machine: Machine, owners: Mapping[str, str] | None = None) -> None:
-        self.machine, self.owners = machine, owners
+        self.machine = machine
+        self.owners = owners
         self._visits = Counter[tuple[str, Visit]]()
-        own = weakref.proxy(self)  # a cycle would keep the machine until the collector next runs
-        self._costs = functools.cache(functools.partial(Meter._costs_of, own))
-        self._owner = functools.cache(functools.partial(Meter._owner_of, own))
+        self._costs: dict[Visit, _Costs] = {}
         self._all = self._worst = _Sums()
 
     def add(self, trace: Trace, times: int = 1) -> int:
@@ -84,11 +81,13 @@ class Meter:
         stalls = trace.unaligned + trace.split_pairs * self.machine.core.overlaps_loads
         for owner, visit, count in self._distinct_visits(trace.blocks):
             self._visits[owner, visit] += times * count
-            cycles += count * sum(self._costs(visit).cycles)
-            stalls += count * self._costs(visit).stalls
-        own = _Sums(cycles, stalls, trace.uses)
-        self._all = _Sums(*(old + times * new for old, new in zip(self._all, own, strict=True)))
-        self._worst = max(self._worst, own, key=lambda sums: sums.cycles)
+            if visit not in self._costs:
+                self._costs[visit] = self._costs_of(visit)
+            cycles += count * sum(self._costs[visit].cycles)
+            stalls += count * self._costs[visit].stalls
+        call = _Sums(cycles, stalls, trace.uses)
+        self._all = _Sums(*(old + times * new for old, new in zip(self._all, call, strict=True)))
+        self._worst = max(self._worst, call, key=lambda sums: sums.cycles)
         return cycles
 
     def work(self, shares: int = 1) -> Work:
@@ -103,9 +102,9 @@ class Meter:
     def _distinct_visits(self, trace: np.ndarray) -> Iterator[tuple[str, Visit, int]]:
         blocks = np.unique(trace, return_counts=True)[0]  # without counts, it imports numpy.ma
         which = np.searchsorted(blocks, trace)
-        labels = [self._owner(block) for block in blocks.tolist()]
+        labels = [self._owner_of(block) for block in blocks.tolist()]
         labelled = np.array([label is not None for label in labels])[which]
-        owner = which[np.maximum.accumulate(labelled * np.arange(len(trace)))]
+        owner = which[np.maximum.accumulate(np.where(labelled, np.arange(len(trace)), 0))]
         ends = (trace >> 16) + (trace & 0xFFFF)
         jumped = np.append(trace[1:] >> 16 != ends[:-1], True)
         before = np.where(np.roll(jumped, 1), len(blocks), np.roll(which, 1))
@@ -125,11 +124,12 @@ class Meter:
     def _taken(self, visit: Visit) -> bool:
         """A branch without a condition is taken even if it leads to the next instruction."""
         *others, last = self.machine.instructions(visit.block)
-        guarded = any(each.covers > between for between, each in enumerate(reversed(others)))
+        guarded = any(earlier.covers > between for between, earlier in enumerate(reversed(others)))
         return bool(visit.jumped) or (last.jumps and not last.conditional and not guarded)
 
     def _costs_of(self, visit: Visit) -> _Costs:
-        core, code = self.machine.core, self.machine.instructions(visit.block)
+        core = self.machine.core
+        code = self.machine.instructions(visit.block)
         first = self.machine.instructions(visit.before)[-1] if visit.before else None
         taken = [False] * (len(code) - 1) + [self._taken(visit)]
         steps = list(zip(code, [first, *code], taken, strict=False))
@@ -139,7 +139,8 @@ class Meter:
     def tally(self) -> Tally:
         total = Tally(cycles=self._all.cycles, stalls=self._all.stalls)
         for (owner, visit), count in self._visits.items():
-            code, costs = self.machine.instructions(visit.block), self._costs(visit).cycles
+            code = self.machine.instructions(visit.block)
+            costs = self._costs[visit].cycles
             loaded = sum(instruction.loaded_bytes for instruction in code)
             total.instructions += count * len(code)
             total.flash_reads += count * (self._taken(visit) + loaded / 8)
@@ -150,12 +151,13 @@ class Meter:
 
     def hot_loop(self) -> list[Line]:
         """The straight run of code around the costliest block, with the cycles of a usual pass."""
-        spent, usual = Counter[int](), dict[int, Visit]()
+        spent = Counter[int]()
+        usual: dict[int, Visit] = {}
         for (_, visit), count in self._visits.most_common():
-            spent[visit.block] += count * sum(self._costs(visit).cycles)
+            spent[visit.block] += count * sum(self._costs[visit].cycles)
             usual.setdefault(visit.block, visit)
         following = {visit.before: visit for visit in usual.values()}
-        run = [usual[max(spent, key=spent.__getitem__)]]
+        run = [usual[spent.most_common(1)[0][0]]]
         while run[0].before:  # Unicorn also ends a block where no branch is
             run.insert(0, usual[run[0].before])
         while not run[-1].jumped and run[-1].block in following:
@@ -164,6 +166,6 @@ class Meter:
         for visit in run:
             address, size = divmod(visit.block, 2**16)
             code = disassemble(self.machine.read(address, size), address)
-            costs = self._costs(visit).cycles
+            costs = self._costs[visit].cycles
             lines += [Line(*line, cost) for line, cost in zip(code, costs, strict=True)]
         return lines

@@ -77,9 +77,10 @@ class Tracer:
     """Also stops a program that runs away."""
 
     def __init__(self, cpu: unicorn.Uc, flash: range) -> None:
-        own = weakref.proxy(self)  # a cycle would keep the CPU until the collector next runs
-        self._cpu, self._log = cpu, _Log(_Drain(functools.partial(Tracer._drain, own)))
-        describe = _Describe(functools.partial(Tracer._describe, own))
+        weak = weakref.proxy(self)  # a cycle would keep the CPU until the collector next runs
+        self._cpu = cpu
+        self._log = _Log(_Drain(lambda: weak._drain()))
+        describe = _Describe(lambda *arguments: weak._describe(*arguments))
         read_register = ctypes.cast(uclib.uc_reg_read, c_void_p)
         self._bus = _Bus(read_register, describe, flash.start, len(flash))
         self._nodes: list[np.ndarray] = []
@@ -91,7 +92,8 @@ class Tracer:
         return np.frombuffer(self._log.entries, np.int64)
 
     def _hook(self, kind: int, function: Any, data: ctypes.Structure) -> None:
-        handle, everywhere = ctypes.byref(ctypes.c_size_t()), (c_uint64(1), c_uint64(0))
+        handle = ctypes.byref(ctypes.c_size_t())
+        everywhere = c_uint64(1), c_uint64(0)
         uclib.uc_hook_add(self._cpu._uch, handle, kind, function, ctypes.byref(data), *everywhere)
 
     def watch_addresses(self) -> None:
@@ -106,7 +108,9 @@ class Tracer:
         self._cpu.ctl_flush_tb()  # type: ignore[attr-defined]
 
     def start(self, limit: int, keep: bool) -> None:
-        bus, self._left, self._keep = self._bus, limit, keep
+        bus = self._bus
+        self._left = limit
+        self._keep = keep
         self._kept: list[np.ndarray] = []
         self._log.count = bus.crooked = bus.unaligned = bus.split_pairs = 0
         ctypes.memset(bus.uses, 0, ctypes.sizeof(bus.uses))
@@ -125,7 +129,7 @@ class Tracer:
         seen = [caches.seen for caches in self._bus.caches]
         too_small = 2 ** np.arange(SIZES) < np.array(seen)[:, None]
         in_larger = uses[:, SIZES:0:-1].cumsum(axis=1)[:, ::-1]
-        *loads, fetches, jumps = (in_larger + uses[:, -1:] * too_small).tolist()
+        *loads, fetches, jumps = (in_larger + np.where(too_small, uses[:, -1:], 0)).tolist()
         return Misses(loads, fetches, jumps)
 
     def _drain(self) -> None:
@@ -135,19 +139,20 @@ class Tracer:
         if self._left < 0 or stopping.is_set():
             self._cpu.emu_stop()
 
-    def _describe(self, at: int, size: int, into: Any) -> None:
-        own = decode(bytes(self._cpu.mem_read(at, size)))
-        if not own.moved:
-            into[0] = _Access(at + 1)
+    def _describe(self, address: int, size: int, into: Any) -> None:
+        access = decode(bytes(self._cpu.mem_read(address, size)))
+        if not access.moved:
+            into[0] = _Access(address + 1)
             return
-        base, offset = own.base, own.offset
+        base = access.base
+        offset = access.offset
         if base == "pc":
-            base, offset = None, offset + (at + 4 if own.index_register else at + 4 & ~3)
-        result = min(own.results, default=None) if own.kind is Kind.LOAD else None
-        base_number, index, loaded = map(_number, (base, own.index_register, result))
-        registers = base_number, index, own.shift, loaded
-        loads, several = own.loaded_bytes > 0, own.words > 0
-        into[0] = _Access(at + 1, offset, *registers, own.moved, loads, several)
+            base = None
+            offset += address + 4 if access.index_register else address + 4 & ~3
+        result = min(access.results, default=None) if access.kind is Kind.LOAD else None
+        registers = _number(base), _number(access.index_register), access.shift, _number(result)
+        sizes = access.moved, access.loaded_bytes > 0, access.words > 0
+        into[0] = _Access(address + 1, offset, *registers, *sizes)
 
 
 def _number(register: str | None) -> int:

@@ -22,6 +22,7 @@ from deltalab.model.window import Decisions, stretches_of, work_of
 from deltalab.plan.plan import Plan
 
 AT_ONCE = 256  # samples in one call of the emulator
+_JOB = struct.Struct("<5I")  # push_frames.S: the three arguments, the pushes left, and their step
 
 
 def runaway_limit(model: Model) -> int:
@@ -71,19 +72,25 @@ class Emulated:
     def __init__(
         self, plan: Plan, core: str | Target = "M4", compiler: str = "clang", strict: bool = False
     ) -> None:
-        self.plan, self.files, target = plan, generate(plan), target_of(core)
+        self.plan = plan
+        self.files = generate(plan)
+        target = target_of(core)
         with _turn(files := tuple(self.files.items())):
             elf = _build(files, target, compiler)
         self.machine = machine = Machine(elf, target, strict)
-        self.state, self._job = machine.symbols["model_instance"], machine.allocate(bytes(20))
+        self.state = machine.symbols["model_instance"]
+        self._job = machine.allocate(bytes(_JOB.size))
         self.frame = machine.allocate(bytes(AT_ONCE * plan.model.frame_size + 8)) + 1
         self.output = machine.allocate(bytes(plan.model.output_size + 8)) + 1
-        self.limit, self.witness = runaway_limit(plan.model), Witness.logits(plan)
+        self.limit = runaway_limit(plan.model)
+        self.witness = Witness.logits(plan)
 
     @generated_code()
     def start(self) -> None:
         self.machine.call("model_init", self.state)
-        self._pushed, self._outputs, self._logits = 0, list[bytes](), list[bytes]()
+        self._pushed = 0
+        self._outputs: list[bytes] = []
+        self._logits: list[bytes] = []
 
     def skip(self, decisions: int) -> None:
         """The next so many are not made, and their samples only feed the rings."""
@@ -95,16 +102,18 @@ class Emulated:
     @generated_code()
     def push(self, frames: np.ndarray, times: int = 1) -> None:
         """Push [samples, frame size], or a single sample `times` times."""
-        machine, model = self.machine, self.plan.model
+        machine = self.machine
+        step = self.plan.model.frame_size if times == 1 else 0
         for first in range(0, len(frames), AT_ONCE):
             part = frames[first : first + AT_ONCE]
-            left, step = len(part) * times, model.frame_size if times == 1 else 0
-            end, limit = self._pushed + left, self.limit * len(part) + 100 * times
+            left = len(part) * times
+            end = self._pushed + left
+            limit = self.limit * len(part) + 100 * times
             machine.write(self.frame, part.tobytes())
-            machine.write(self._job, struct.pack("<5I", *self._arguments, left, step))
+            machine.write(self._job, _JOB.pack(*self._arguments, left, step))
             while self._pushed < end:
                 decided = machine.call("push_frames", self._job, limit=limit)
-                self._pushed = end - struct.unpack("<5I", machine.read(self._job, 20))[3]
+                self._pushed = end - _JOB.unpack(machine.read(self._job, _JOB.size))[3]
                 if decided:
                     self._keep_decision()
 
@@ -116,8 +125,10 @@ class Emulated:
         model = self.plan.model
         self._outputs.append(self.machine.read(self.output, model.output_size))
         if self.witness:
-            at = self.state + self.witness.offset(self.plan, self._pushed)
-            self._logits.append(self.machine.read(at, model.layers[self.witness.layer].features))
+            column = self.state + self.witness.offset(self.plan, self._pushed)
+            self._logits.append(
+                self.machine.read(column, model.layers[self.witness.layer].features)
+            )
 
     @generated_code()
     def traced_push(self, frame: np.ndarray) -> Trace:
@@ -129,7 +140,10 @@ class Emulated:
 
         After each window come `gap` further samples, which the signal leaves out.
         """
-        window, step, done, last = self.plan.model.window, self.plan.stride - gap, 0, -1
+        window = self.plan.model.window
+        step = self.plan.stride - gap
+        done = 0  # samples
+        last = -1
         self.start()
         for decision in range((len(signal) - window) // step + 1) if only is None else sorted(only):
             self.skip(decision - last - 1)
@@ -138,7 +152,8 @@ class Emulated:
                 if gap and first:
                     self.push(~signal[first : first + 1], gap)
                 self.push(signal[first : first + window if gap else end])
-            done, last = end, decision
+            done = end
+            last = decision
         return Decisions(_rows(self._outputs), _rows(self._logits) if self._logits else None)
 
 

@@ -36,7 +36,8 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
         raise Unavailable("it is not installed, and has wheels for Linux on x86-64 only")
     if origin.tflm_obstacle:
         raise Unavailable(origin.tflm_obstacle)
-    shape, axis = origin.input_shape, origin.time_axis
+    shape = origin.input_shape
+    axis = origin.time_axis
     graph = flatfile.read(origin.content)
     kind = graph.tensors[graph.inputs[0]].type
     if kind != "int8":
@@ -54,29 +55,33 @@ def run_tflm(model: Model, windows: np.ndarray, reset: bool = True) -> Decisions
         result = Path(folder, "result")
         worker = [sys.executable, "-P", str(_WORKER), str(result)]
         done = run_child(worker, pickle.dumps(job))
-        said = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
-        if done.returncode == 1 and said[-1].startswith("RuntimeError"):
-            reason = said[-1] if said[0].startswith("Traceback") else said[0]
+        messages = done.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+        if done.returncode == 1 and messages[-1].startswith("RuntimeError"):
+            reason = messages[-1] if messages[0].startswith("Traceback") else messages[0]
             raise Unavailable(f"it refuses the file ({reason.strip()})")
         if done.returncode or not result.exists():
-            cause = signal.strsignal(-done.returncode) if done.returncode < 0 else said[-1]
+            cause = signal.strsignal(-done.returncode) if done.returncode < 0 else messages[-1]
             raise Crashed(f"it crashed ({cause})")
-        found = pickle.loads(result.read_bytes())
-    outputs = np.hstack([*map(_as_int8, found, (each.quantisation for each in model.outputs))])
-    return Decisions(outputs, found[-1] if inner else None)
+        results = pickle.loads(result.read_bytes())
+    outputs = np.hstack(
+        [*map(_as_int8, results, (output.quantisation for output in model.outputs))]
+    )
+    return Decisions(outputs, results[-1] if inner else None)
 
 
 def reference_of(model: Model, windows: np.ndarray) -> tuple[Decisions, str]:
     """tflite-micro's decisions where it can judge, or else NumPy's; and whose they are."""
-    own = ends_of(model, run_layers(model, windows))
+    in_numpy = ends_of(model, run_layers(model, windows))
     try:
-        found = run_tflm(model, windows)
+        judged = run_tflm(model, windows)
     except Unavailable:
-        return own, "the NumPy window"
-    return replace(own, outputs=found.outputs) if found.logits is None else found, "tflite-micro"
+        return in_numpy, "the NumPy window"
+    return replace(
+        in_numpy, outputs=judged.outputs
+    ) if judged.logits is None else judged, "tflite-micro"
 
 
-def _as_int8(values: np.ndarray, own: Quantisation) -> np.ndarray:
+def _as_int8(values: np.ndarray, quantisation: Quantisation) -> np.ndarray:
     if values.dtype == np.float32:
-        return (np.round(own.steps(values)) + own.zero_point).astype(np.int8)
+        return (np.round(quantisation.steps(values)) + quantisation.zero_point).astype(np.int8)
     return (values ^ 128).view(np.int8) if values.dtype == np.uint8 else values

@@ -23,9 +23,9 @@ def main() -> None:
             interpreter.reset()
         interpreter.set_input(np.ascontiguousarray(window).reshape(details["shape"]), 0)
         interpreter.invoke()
-        found = [interpreter.GetTensor(at, 0)["tensor_data"] for at in tensors]
-        found = found or [interpreter.get_output(at) for at in range(outputs)]
-        rows.append([each.flatten() for each in found])
+        values = [interpreter.GetTensor(index, 0)["tensor_data"] for index in tensors]
+        values = values or [interpreter.get_output(index) for index in range(outputs)]
+        rows.append([tensor.flatten() for tensor in values])
     with open(sys.argv[1], "wb") as result:
         pickle.dump([np.stack(column) for column in zip(*rows, strict=True)], result)
 

@@ -40,11 +40,11 @@ class BinaryKernel(Kernel[Binary | Chain]):
     serves = Binary | Chain
 
     @property
-    def steps(self) -> list[Binary]:
+    def ops(self) -> list[Binary]:
         return [self.op.first, self.op.second] if isinstance(self.op, Chain) else [self.op]
 
     def column_cycles(self) -> float:
-        byte = sum(self.by_isa(*_CYCLES[str(_fields(op)["kind"])]) for op in self.steps)
+        byte = sum(self.by_isa(*_CYCLES[str(_fields(op)["kind"])]) for op in self.ops)
         if not isinstance(self.op, Chain):
             return self.layer.features * byte
         # With DSP, a longer column takes two passes, each of which loads its constants again.
@@ -53,14 +53,14 @@ class BinaryKernel(Kernel[Binary | Chain]):
 
     def column(self, site: CallSite) -> list[str]:
         arguments = []
-        for op, name in zip(self.steps, [self.layer.name, f"{self.layer.name}_then"], strict=False):
+        for op, name in zip(self.ops, [self.layer.name, f"{self.layer.name}_then"], strict=False):
             arguments.append(site.constants.struct("dl_binary", name, _fields(op)))
             if op.constant is None:
                 arguments.append(site.tap(self.layer.reads[1]))
             else:
                 arguments.append(site.constants.array("int8_t", f"{name}_operand", op.constant))
-        steps = ", ".join([*arguments, "NULL", "NULL"][:4])
-        return [f"dl_elementwise(in, {steps}, {site.out}, {self.layer.features});"]
+        operands = ", ".join([*arguments, "NULL", "NULL"][:4])
+        return [f"dl_elementwise(in, {operands}, {site.out}, {self.layer.features});"]
 
 
 @functools.lru_cache(maxsize=4096)

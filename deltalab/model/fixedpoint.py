@@ -16,7 +16,8 @@ def high_product(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 
 def shift_right(x: ArrayLike, bits: ArrayLike) -> np.ndarray:
     """x / 2^bits, with halves rounded away from zero."""
-    x, bits = np.asarray(x, np.int64), np.asarray(bits, np.int64)
+    x = np.asarray(x, np.int64)
+    bits = np.asarray(bits, np.int64)
     return np.sign(x) * ((np.abs(x) + ((1 << bits) >> 1)) >> bits)
 
 
@@ -37,13 +38,13 @@ def reciprocal_of_one_plus(x: np.ndarray) -> np.ndarray:
 
 def logarithm(x: np.ndarray) -> np.ndarray:
     """log(x) with 26 fraction bits, for x >= 1 with 19: half octaves, and a rational function."""
-    root_half, centre = 1518500250, 1805811301  # 2^(-1/2) and 2^(-1/4)
-    whole, half = (
-        31 - np.frexp(each)[1].astype(np.int64) for each in (x, high_product(x, root_half))
-    )
+    root_half = 1518500250  # 2^(-1/2)
+    centre = 1805811301  # 2^(-1/4)
+    whole, half = (31 - np.frexp(y)[1].astype(np.int64) for y in (x, high_product(x, root_half)))
     r = np.minimum(shift_left(high_product(x << whole, root_half), 1), x << half)
     quarters = np.maximum(45 - 4 * whole, 47 - 4 * half)  # of an octave
-    p, q = (r + centre + 1) >> 1, 2 * (r - centre)
+    p = (r + centre + 1) >> 1
+    q = 2 * (r - centre)
     square = high_product(q, q)
     above = high_product(q, r) + high_product(high_product(q, square), 117049297)
     inner = 1057819769 + q + high_product(127690142, square)
@@ -67,7 +68,8 @@ class Scale:
             fraction, shift = math.frexp(factor)
             multiplier = math.floor(fraction * 2**31 + 0.5)
             if multiplier == 2**31:
-                multiplier, shift = 2**30, shift + 1
+                multiplier = 2**30
+                shift = shift + 1
             pairs.append((multiplier, shift) if shift >= -31 else (0, 0))
         return cls(*np.array(pairs, np.int64).T)
 

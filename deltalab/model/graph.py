@@ -87,7 +87,7 @@ class Model:
     def output_with(self, classes: int) -> Output:
         """The first that has so many, or else the first of scores, or else of flags."""
         ranked = sorted(self.outputs, key=lambda x: ("scores", "flags", "values").index(x.kind))
-        return next((each for each in ranked if each.classes == classes), ranked[0])
+        return next((output for output in ranked if output.classes == classes), ranked[0])
 
     @property
     def window(self) -> int:

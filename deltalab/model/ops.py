@@ -86,9 +86,9 @@ class Across:
         if self.covers_all:
             return pixels[:, :, None]
         starts = np.arange(self.out_width) * self.stride - self.pad
-        at = starts[:, None] + np.arange(self.kernel) * self.dilation
-        inside = (at >= 0) & (at < self.width)
-        patches = pixels.take(at * inside, axis=3)
+        places = starts[:, None] + np.arange(self.kernel) * self.dilation
+        inside = (places >= 0) & (places < self.width)
+        patches = pixels.take(np.where(inside, places, 0), axis=3)
         patches[:, :, :, ~inside] = fill
         return patches.swapaxes(2, 3)
 
@@ -193,8 +193,8 @@ class Pool(Op):
         return np.full(features, 0 if self.reversible else -128)
 
     def take(self, totals: np.ndarray, taps: np.ndarray, first_tap: int, sign: int) -> np.ndarray:
-        own = self.totals(taps).ravel()
-        return totals + sign * own if self.reversible else np.maximum(totals, own)
+        part = self.totals(taps).ravel()
+        return totals + sign * part if self.reversible else np.maximum(totals, part)
 
     def finish(self, totals: np.ndarray, count: np.ndarray | int) -> np.ndarray:
         if self.kind == "sum":

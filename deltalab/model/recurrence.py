@@ -34,7 +34,8 @@ SIGMOID = np.array([
 
 
 def _interpolate(x: np.ndarray, bits: int, limit: int) -> np.ndarray:
-    entry, fraction = np.abs(x) >> bits, np.abs(x) & ((1 << bits) - 1)
+    entry = np.abs(x) >> bits
+    fraction = np.abs(x) & ((1 << bits) - 1)
     below = np.minimum(entry, 254)
     value = (SIGMOID[below] << bits) + fraction * (SIGMOID[below + 1] - SIGMOID[below])
     return np.where(entry < 255, value, limit)
@@ -107,10 +108,11 @@ class Recurrence(Op):
     def states(self, projection: np.ndarray, state: State) -> list[State]:
         """The state after each column of the projection's bytes, [windows, columns, features]."""
         sums = np.ascontiguousarray(projection, np.int8).view("<i2").astype(np.int64)
-        order, found = slice(None, None, -1 if self.backward else 1), []
+        order = slice(None, None, -1 if self.backward else 1)
+        states = []
         for column in sums.swapaxes(0, 1)[order]:
-            found.append(state := self.step(column, state))
-        return found[order]
+            states.append(state := self.step(column, state))
+        return states[order]
 
     def apply(self, taps: list[np.ndarray], columns: np.ndarray) -> np.ndarray:
         states = self.states(taps[0][:, :, 0], self.start(len(taps[0])))
@@ -157,7 +159,7 @@ class Lstm(Recurrence):
 
     def step(self, sums: np.ndarray, state: State) -> State:
         gates = np.split(int16(sums + self.feedback(state.hidden)), 4, axis=1)
-        admit, forget, emit = (sigmoid(gates[at], self.shift) for at in (0, 1, 3))
+        admit, forget, emit = (sigmoid(gates[gate], self.shift) for gate in (0, 1, 3))
         admitted = int16(self.input_scale(admit * tanh(gates[2], self.shift)))
         cell = int16(gated(forget, state.memory) + admitted)
         if self.cell_clip is not None:

@@ -16,10 +16,10 @@ CHUNK_WORK = 2 * 10**7  # bounds the memory of the taps
 
 def gather_taps(read: Read, source: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """What `columns` read from [windows, columns, features], with the padding filled in."""
-    at = read.taps(columns if read.stride else columns[:1])
-    inside = (at >= 0) & (at < source.shape[1])
+    places = read.taps(columns if read.stride else columns[:1])
+    inside = (places >= 0) & (places < source.shape[1])
     fill = np.int16(LEFT_OUT if read.fill is None else read.fill)
-    return np.where(inside[..., None], source[:, at * inside], fill)
+    return np.where(inside[..., None], source[:, np.where(inside, places, 0)], fill)
 
 
 def run_layer(layer: Layer, earlier: list[np.ndarray], rows: slice = slice(None)) -> np.ndarray:
@@ -38,7 +38,7 @@ def run_layers(model: Model, windows: np.ndarray) -> list[np.ndarray]:
         taps = sum(read.kernel * model.layers[read.source].features for read in layer.reads)
         step = max(1, CHUNK_WORK // (layer.columns * (macs + taps + 20 * layer.features)))
         starts = range(0, len(windows) or 1, step)
-        parts = [run_layer(layer, tensors, slice(at, at + step)) for at in starts]
+        parts = [run_layer(layer, tensors, slice(start, start + step)) for start in starts]
         tensors.append(np.concatenate(parts))
     return tensors
 
@@ -104,5 +104,5 @@ class Decisions:
 
 
 def ends_of(model: Model, tensors: list[np.ndarray]) -> Decisions:
-    ends = [tensors[at] for at in (-1, model.logits) if at is not None]
+    ends = [tensors[index] for index in (-1, model.logits) if index is not None]
     return Decisions(*(tensor.reshape(len(tensor), -1) for tensor in ends))

@@ -50,7 +50,7 @@ def plans_of(request: Request, strategy: Strategy, bursts: list[int]) -> Iterato
             return
         stores, scratch_bytes = stores_of(model, demand, runs, request.period)
         plan = Plan(*request, model, strategy, runs, stores, scratch_bytes, demand.folds, {})
-        yield (plan := with_cheapest_kernels(plan, batch=burst))
+        yield (plan := with_cheapest_kernels(plan, burst=burst))
         for columns in (2, 1):
             if plan.most_columns > columns:
                 yield (plan := with_cheapest_kernels(plan, most_columns=columns))

@@ -59,7 +59,7 @@ class Strategy:
     most_columns: float = math.inf  # in one call of a kernel; more need longer bursts
     chains: bool = True  # a batch norm's two steps are one layer
     edge_sums: bool = False  # edges may keep the sums of their taps on shared columns
-    batch: int = 0  # samples between bursts of work
+    burst: int = 0  # samples between bursts of work
 
 
 class Action(StrEnum):

@@ -1,4 +1,4 @@
-"""Puts a period's work in order: a burst every `batch` samples, layer by layer within a burst."""
+"""Puts a period's work in order: a burst every so many samples, layer by layer within a burst."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from deltalab.plan.demand import ALWAYS, Demand
 from deltalab.plan.plan import Action, Run
 
 
-def schedule(model: Model, demand: Demand, period: int, batch: int) -> tuple[Run, ...]:
+def schedule(model: Model, demand: Demand, period: int, burst: int) -> tuple[Run, ...]:
     geometry = geometry_of(model)
     last = model.window - 1
     runs = []
@@ -20,7 +20,7 @@ def schedule(model: Model, demand: Demand, period: int, batch: int) -> tuple[Run
                 ready = geometry[model.layers[index].reads[read].source].ready
             else:  # a fold has one column, and removes others once that is done
                 ready = np.resize(geometry[index].ready, len(need))
-            due = last - (last - ready) // batch * batch
+            due = last - (last - ready) // burst * burst
             changes = np.flatnonzero(np.diff(need) | np.diff(np.where(need, due, 0))) + 1
             for first, end in pairwise([0, *changes.tolist(), len(need)]):
                 if need[first]:

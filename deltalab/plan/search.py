@@ -94,7 +94,7 @@ def _tuned(plan: Plan, part: Device | None, budget: int | None = None, delta: bo
         return with_weights_in_ram(plan, limit) if budget else plan
     if delta:
         request = Request(plan.source, plan.target, plan.stride, plan.period, part)
-        rivals = list(_estimated(request, replace(plan.strategy, batch=0)))
+        rivals = list(_estimated(request, replace(plan.strategy, burst=0)))
     else:
         rivals = [with_cheapest_kernels(plan)]
     options: list[Plan] = []
