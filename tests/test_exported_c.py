@@ -80,7 +80,7 @@ def build(command, folder):
 def test_clean_under_sanitisers_and_exact_at_the_rails(source, tmp_path):
     model = random_model(source) if isinstance(source, int) else load_from_corpus(source)
     stride = max(3, model.window // 8) if model.macs > 500_000 else 1 + model.macs % 3
-    export(dl.make_plan(model, stride), tmp_path)
+    export(dl.make_plan(model, stride, device="STM32L476RG" if model.macs % 4 else None), tmp_path)
     build(["gcc", *STRICT, *SANITISE, "-I.", DRIVERS / "pipe.c", *sources(tmp_path)], tmp_path)
     signal = with_rails(model, stride)
     done = subprocess.run([tmp_path / "a.out"], input=signal.tobytes(), capture_output=True)
@@ -97,6 +97,7 @@ def test_builds_without_warnings(core, compiler, tmp_path):
         command = toolchain.bundled_clang() if compiler == "clang" else ["gcc"]
     carried = dl.carry_state(b.build([b.lstm(4), b.global_mean()], window=9))
     plans = [dl.make_plan(every_kernel(), 3), dl.make_plan(dl.shipped(), 1, 2560)]
+    plans.append(dl.make_plan(dl.shipped("watch_same"), device="STM32L476RG"))
     for number, plan in enumerate([*plans, dl.make_plan(carried, 2)]):
         export(plan, tmp_path, f"model_{number}")
     for name in sources(tmp_path):

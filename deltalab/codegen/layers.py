@@ -54,7 +54,8 @@ class LayerWriter:
         self.index = index
         self.constants = constants
         self.kernels = plan.kernels
-        self.layer = plan.model.layers[index]
+        self.layers = plan.model.layers
+        self.layer = self.layers[index]
         self.name = self.layer.name
         self.state = f"{constants.prefix}_state *s"
         self.out = f"{self.name}_at(s, i)"
@@ -119,7 +120,7 @@ class LayerWriter:
     def _outside(self, read: Read, column: str) -> list[str]:
         """The conditions under which a tap, on that column of the source, is padding."""
         runs = self.plan.steps[self.index, Action.COMPUTE, 0]
-        end = self.plan.model.layers[read.source].columns
+        end = self.layers[read.source].columns
         taps = read.taps(np.array([edge for run in runs for edge in (run.first, run.end - 1)]))
         conditions = [f"{column} >= {end}"] if taps.max() >= end else []
         if self.index in self.plan.streamed and read.pad > 0:  # the stream's start is padded
@@ -127,7 +128,7 @@ class LayerWriter:
         return [f"{column} < 0", *conditions] if taps.min() < 0 else conditions
 
     def tap(self, read: Read, tap: str = "") -> str:
-        source = self.plan.model.layers[read.source]
+        source = self.layers[read.source]
         column = text.linear(
             (read.stride, "i"), (read.dilation if tap else 0, tap), (-read.pad, "")
         )
@@ -207,7 +208,7 @@ class LayerWriter:
         """With an `advance`, the totals are those of the window that is `ahead`."""
         kernel = self.plan.fold_kernel(self.index)
         read = self.layer.reads[run.read]
-        source = self.plan.model.layers[read.source].name
+        source = self.layers[read.source].name
         tap = text.linear((1, "i"), (read.pad, ""), (-advance, "ahead"))
         return [
             f"int{8 * kernel.totals.item_bytes}_t *totals = {totals};",

@@ -95,11 +95,10 @@ def _assembly(constants: Constants) -> str:
 
 def _interface(plan: Plan, name: str) -> dict[str, object]:
     model = plan.model
-    carried = model.carries_state
     promise = (
         "The recurrent state is carried on: each output equals that of the model run over the "
         "whole stream, which is a different function from the model on one window."
-        if carried
+        if model.carries_state
         else "Each output equals that of the model on its window alone, byte for byte, in "
         "tflite-micro's arithmetic."
     )
@@ -154,11 +153,10 @@ def _schedule(plan: Plan) -> dict[str, object]:
 
 def _slides(plan: Plan) -> list[str]:
     lines = text.block("if (s->warmup)", ["s->warmup--;"]) if plan.counts_warmup else []
-    rings = plan.rings
-    for phases in sorted({ring.phases for ring in rings.values()}):
+    for phases in sorted({ring.phases for ring in plan.rings.values()}):
         moves = [
             f"s->{name}_head = dl_ahead(s->{name}_head, {ring.advance % ring.slots}, {ring.slots});"
-            for name, ring in rings.items()
+            for name, ring in plan.rings.items()
             if ring.phases == phases and ring.advance % ring.slots
         ]
         if phases > 1:

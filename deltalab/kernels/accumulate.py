@@ -40,13 +40,10 @@ class AccumulateKernel(DotKernel[Conv], FoldKernel[Conv]):
     def patch_size(self) -> int:
         return self.columns_per_call * self.tap_size + 6  # zeros either side
 
-    def passes(self, columns: range) -> float:
-        return len(columns) / self.read.kernel
-
     def cycles(self, columns: range) -> float:
         return 10 + self.outputs * self.by_isa(26, 32, 70)
 
-    def take_cycles(self, columns: int, calls: float) -> float:
+    def take_cycles(self, columns: int, calls: int) -> float:
         products = 40 + self.dot_cycles(columns / calls * self.tap_size)
         return calls * products + columns * (self.widen_cycles + self.by_isa(16, 16, 40))
 

@@ -65,15 +65,14 @@ class AheadKernel(SlideKernel):
     def column(self, site: CallSite) -> list[str]:
         assert self.steady
         entry = text.linear((2, "j"), (2 * self.beside_edges, ""))
-        widen = f"dl_widen({self.filter}, s->patch + {entry}, {site.tap(self.read, 'j')}, "
-        patch = f"s->patch, {self.steps}, {self.resume_steps}"
+        tap = site.tap(self.read, "j")
+        widen = f"dl_widen({self.filter}, s->patch + {entry}, {tap}, {self.op.inputs});"
+        loop = f"for (int j = 0; j < {self.read.kernel}; j++)"
+        steps = f"{self.steps}, {self.resume_steps}"
         sums = self.steady.part_of(self.state[0])
         ahead = [
-            "DL_UNROLL" if self.depth <= MOST_UNROLLED_DEPTH else "DL_ROLLED",
-            *text.block(
-                f"for (int j = 0; j < {self.read.kernel}; j++)", [f"{widen}{self.op.inputs});"]
-            ),
-            f"dl_ahead_column({self.filter}, {self.ram}, {patch}, {sums}, {site.out});",
+            *text.rolled(loop, [widen], unrolled=self.depth <= MOST_UNROLLED_DEPTH),
+            f"dl_ahead_column({self.filter}, {self.ram}, s->patch, {steps}, {sums}, {site.out});",
         ]
         if not self.beside_edges:
             return ahead
@@ -81,8 +80,9 @@ class AheadKernel(SlideKernel):
         return [*steady, *super().column(site)]
 
     def routines(self, site: CallSite) -> text.Fields:
-        taps, routine, spare = self.read.kernel, site.constants.routine, self.beside_edges
+        routine = site.constants.routine
+        traits = self.mode, self.beside_edges
         return (super().routines(site) if self.beside_edges else {}) | {
-            "full": routine("ahead.S", "ahead", taps, self.steps, self.mode, spare),
-            "rest": routine("ahead.S", "resume", taps, self.resume_steps, self.mode, spare),
+            "full": routine("ahead.S", "ahead", self.read.kernel, self.steps, *traits),
+            "rest": routine("ahead.S", "resume", self.read.kernel, self.resume_steps, *traits),
         }

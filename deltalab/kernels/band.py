@@ -78,8 +78,13 @@ class BandKernel(PairKernel):
         if self.is_line:
             fewer_addresses = self.addressing * (count * taps - slices) / (taps + 1)
             return super().cycles(columns) + widening - fewer_addresses
-        if self.op.inputs % 4:  # byte by byte; a loop over more than eight taps costs as much again
-            widening = slices * self.tap_size * self.by_isa(4.5, 4, 5) * (2 if taps > 8 else 1)
+        if self.op.inputs % 4:  # byte by byte; a loop that is not unrolled costs as much again
+            widening = (
+                slices
+                * self.tap_size
+                * self.by_isa(4.5, 4, 5)
+                * (2 if taps > text.MOST_UNROLLED else 1)
+            )
         column = self.addressing + widening + slices * 5 + bands * self.by_isa(80, 40, 60)
         if self.on_dsp:
             products = loop_cycles(self.depth, 30, 4) + 20 + 8 * self.mode.cycles

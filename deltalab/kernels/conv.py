@@ -71,12 +71,17 @@ class ConvKernel(DotKernel[Weighted]):
         count = np.minimum(end + -end % self._unit, self.read.kernel) - first + first % self._unit
         return np.where((first < end) & self.skips, count, self.read.kernel)
 
+    @property
+    def _pairs_columns(self) -> bool:
+        """As dl_columns: a narrow column of odd width finds its partner in the next."""
+        return self.across.out_width in (1, 3, 5, 7)
+
     def mean_taps(self, columns: range) -> float:
         """Those that a column multiplies. Two columns in a pair both take all that either needs."""
         if self.op.input_zero != -128 and not self.on_dsp:
             return self.read.kernel
         taps = self._real_taps[columns].tolist()
-        if self.on_dsp and self.columns_per_call == 2 and self.across.out_width in (1, 3, 5, 7):
+        if self.on_dsp and self.columns_per_call == 2 and self._pairs_columns:
             taps[: len(taps) // 2 * 2] = 2 * list(map(max, taps[::2], taps[1::2]))
         return sum(taps) / len(taps)
 
@@ -179,7 +184,7 @@ class PairKernel(ConvKernel):
         if not self.on_dsp:
             return singly + 1
         width = self.across.out_width
-        pairs = len(columns) * width // 2 if width < 8 else len(columns) * (width // 2)
+        pairs = len(columns) * width // 2 if self._pairs_columns else len(columns) * (width // 2)
         depth = self.mean_taps(columns) * self.tap_size
         products = 15 * ceil(depth / 2) - 10 if self.straight else loop_cycles(depth, 30)
         together = products + 40 + 8 * self.mode.cycles

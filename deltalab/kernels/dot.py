@@ -14,6 +14,7 @@ from deltalab.kernels.filter import FilterKernel, Form, OutputMode, channel_tabl
 from deltalab.kernels.kernel import Array, CallSite, OwnOp
 
 STEP_CYCLES = 0, 8, 11, 16, 19, 25, 28, 37, 37  # for four inputs, by the channels in a group
+PAIR_STEP_CYCLES = 30  # for four channels at two positions
 MOST_STEPS = 6  # in a round of a loop, so that a group's code fits a cache of 1 KB
 BRANCH_CYCLES = 7  # at the end of each round, on silicon
 REFETCHES = 3  # for each byte more in a routine: its own, and those of the code that it evicts
@@ -65,7 +66,7 @@ class DotKernel(FilterKernel[OwnOp]):
     @cached_property
     def round_steps(self) -> int:
         """Of dot.S's loops."""
-        step = 30 if self.lanes == 4 else STEP_CYCLES[min(self.outputs, self.lanes)]
+        step = PAIR_STEP_CYCLES if self.lanes == 4 else STEP_CYCLES[min(self.outputs, self.lanes)]
         return self.best_round(min(self.depth, self.patch_size) // 4, step, self.most_steps)
 
     def best_round(self, steps: int, step_cycles: int, most: int) -> int:
@@ -84,7 +85,7 @@ class DotKernel(FilterKernel[OwnOp]):
     @property
     def ram_unit(self) -> int:
         """Channels that must be in the same memory."""
-        return self.lanes if self.matrix.groups == 1 else len(self.matrix.weights)
+        return self.lanes if self.matrix.groups == 1 else self.matrix.groups * self.padded_outputs
 
     @property
     def table_bytes(self) -> int:
@@ -98,17 +99,15 @@ class DotKernel(FilterKernel[OwnOp]):
         """With as many channels there as fit in `room` bytes."""
         fitting = (room - 4 * borrows) // (self.depth + CHANNEL_BYTES)
         everything = self.matrix.groups * self.padded_outputs
-        some = min(fitting, len(self.matrix.weights) - 1) // self.ram_unit * self.ram_unit
-        return replace(
-            self, in_ram=everything if everything <= fitting else max(some, 0), borrows=borrows
-        )
+        some = max(0, fitting - fitting % self.ram_unit)
+        return replace(self, in_ram=everything if everything <= fitting else some, borrows=borrows)
 
     @property
     def is_split(self) -> bool:
         return 0 < self.in_ram < len(self.matrix.weights)
 
     def passes(self, columns: range) -> float:
-        """How often a run reads the weights."""
+        """How often the weights are read for these columns."""
         return len(columns)
 
     @property

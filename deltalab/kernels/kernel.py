@@ -186,7 +186,7 @@ class FoldKernel(Kernel[OwnOp]):
     def spelling(self) -> tuple[float, int]:
         return 16, 20 + 4 * self.sources[0].features
 
-    def take_cycles(self, columns: int, calls: float) -> float:
+    def take_cycles(self, columns: int, calls: int) -> float:
         raise NotImplementedError
 
     def clear_cycles(self) -> float:

@@ -81,7 +81,7 @@ class PoolFoldKernel(_Pooling, FoldKernel[Pool]):
     def cycles(self, columns: range) -> float:
         return self.finish_cycles()
 
-    def take_cycles(self, columns: int, calls: float) -> float:
+    def take_cycles(self, columns: int, calls: int) -> float:
         passes = 1.2 * calls + 0.8 * columns * self.across.kernel
         return columns * self.by_isa(20, 20, 25) + passes * self.pixel_cycles()
 

@@ -45,11 +45,8 @@ def spelling_gain(kernel: Kernel) -> float:
 def weight_waits(plan: Plan, index: int, kernel: DotKernel) -> float:
     """What a decision loses on the plan's part, against weights in RAM that is theirs for good."""
     flash = plan.flash
-    runs = [run for run in plan.runs if run.layer == index and plan.macs_of(run)]
-    passes = sum(
-        kernel.passes(run.columns) * plan.repeats(run) * plan.columns_done(run) / len(run.columns)
-        for run in runs
-    )
+    runs = plan.steps[index, Action.COMPUTE, 0]
+    passes = sum(kernel.passes(run.columns) * plan.repeats(run) for run in runs)
     bursts = plan.bursts[index]
     misses = passes
     if kernel.table_bytes <= flash.data_cache:
@@ -58,9 +55,8 @@ def weight_waits(plan: Plan, index: int, kernel: DotKernel) -> float:
     stalls = passes * STALLS_PER_BYTE if plan.target.overlaps_loads else 0
     cycles = max(0, kernel.table_bytes - kernel.ram_bytes) * (misses * per_byte + stalls)
     if kernel.borrows:
-        cycles += bursts * (
-            CALL_CYCLES + kernel.ram_bytes * (per_byte + kernel.by_isa(0.7, 0.7, 1.1))
-        )
+        copying = kernel.ram_bytes * (per_byte + kernel.by_isa(0.7, 0.7, 1.1))
+        cycles += bursts * (CALL_CYCLES + copying)
     if kernel.is_split:
         cycles += passes * (CALL_CYCLES + kernel.by_isa(0, 0, 3.3 * kernel.depth))
     return cycles
@@ -75,7 +71,6 @@ def _run_cycles(plan: Plan, run: Run) -> float:
     if run.action is Action.COMPUTE:
         merge = 4 * kernel.clear_cycles() if plan.folds[run.layer].edges_apart else 0
         return merge + kernel.cycles(run.columns)
-    columns = plan.columns_done(run)
-    return kernel.take_cycles(
-        columns, columns / len(run.columns) * ceil(len(run.columns) / kernel.columns_per_call)
-    )
+    count = len(run.columns)
+    windows = plan.columns_done(run) / count  # that each column goes to
+    return windows * kernel.take_cycles(count, ceil(count / kernel.columns_per_call))

@@ -24,8 +24,8 @@ MAX_STRIDE = 100_000
 MAX_CUTS = 6  # each costs planning time, and their neighbours give nearly the same plans
 TIE = 1.01  # plans this close in cycles count as equally fast, and the smallest wins
 WIDE_TIE = 1.015  # the same, for a plan that is much smaller
-MUCH_SMALLER = 0.9
-WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM; more if it is much
+MUCH_SMALLER = 0.9  # a tenth of the RAM is worth that further half percent
+WORTH_SUMS = 1.05  # times as fast, for edges' sums to earn their RAM, or its growth's fourth root
 WIDE_KERNELS_RAM = 1.04  # the most by which kernels for many columns may raise a plan's RAM
 SLOWER = 2  # than the planner's estimate, at most, on a part with its wait states
 # What tuning for a part may add to the RAM where no budget says: the larger of the two.
@@ -85,13 +85,15 @@ def plan_front(
 
 def _tuned(plan: Plan, part: Device | None, budget: int | None = None, delta: bool = True) -> Plan:
     """A plan with the same trades, whose bursts, code and weights suit the part's flash."""
+    if not (part or budget):
+        return plan
     spare = max(TUNING_BYTES, TUNING_SHARE * (plan.ram_bytes - plan.stack_bytes)) - TUNING_STACK
     limit = int(min(budget or plan.ram_bytes + spare, room_on(part, plan)))
     plan = replace(plan, device=part)
     if not (plan.strategy.tuned and plan.flash.wait_states):
         return plan
     if not part:  # a budget alone goes to the weights, as on the core's usual part
-        return with_weights_in_ram(plan, limit) if budget else plan
+        return with_weights_in_ram(plan, limit)
     if delta:
         request = Request(plan.source, plan.target, plan.stride, plan.period, part)
         rivals = list(_estimated(request, replace(plan.strategy, burst=0)))
@@ -214,9 +216,8 @@ def _trades(model: Model, foldings: list[Folding]) -> Iterator[Strategy]:
 
 def _cuts(model: Model) -> list[int]:
     """Where to stop keeping rings: the input, and the narrowest layer of each stretch."""
-    streamed = [index for index, layer in enumerate(geometry_of(model)) if len(layer.shared) > 1][
-        1:
-    ]
+    layers = enumerate(geometry_of(model))
+    streamed = [index for index, layer in layers if index and len(layer.shared) > 1]
     step = max(1, math.ceil(len(streamed) / MAX_CUTS))
     stretches = [streamed[start : start + step] for start in range(0, len(streamed), step)]
     sizes = [layer.columns * layer.features for layer in model.layers]
