@@ -44,12 +44,12 @@ def test_every_front_end_gives_the_same_figures(capsys, tmp_path):
     )
     verdicts = [
         panel.value.verdict,
-        dl.judge(dl.measure(model, 8, 16384), device),
         dl.judge(dl.measure(model, 8, 16384, device=device)),
         dl.judge(*dl.sweep(model, [8], device=device, ram_budget=16384)),
     ]
     cycles = printed["device_cycles_per_decision"]
     assert {round(each.cycles) for each in verdicts} == {cycles}
+    assert dl.judge(dl.measure(model, 8, 16384), device).cycles > cycles  # not tuned for the part
     assert f"estimate of {cycles:,} cycles" in repr(front["front"])
     assert main(["export", *words, "--out", str(tmp_path), "--no-check", "--self-test"]) == 0
     assert line_for(report.verdict, 1).split()[2] in (tmp_path / "model_self_test.c").read_text()
