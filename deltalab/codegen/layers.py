@@ -208,9 +208,10 @@ class LayerWriter:
         """With an `advance`, the totals are those of the window that is `ahead`."""
         kernel = self.plan.fold_kernel(self.index)
         read = self.layer.reads[run.read]
-        source = self.layers[read.source].name
         tap = text.linear((1, "i"), (read.pad, ""), (-advance, "ahead"))
         return [
             f"int{8 * kernel.totals.item_bytes}_t *totals = {totals};",
-            *kernel.take(source, tap, -1 if run.action is Action.REMOVE else 1),
+            *kernel.take(
+                self.layers[read.source].name, tap, -1 if run.action is Action.REMOVE else 1
+            ),
         ]

@@ -3,20 +3,20 @@
 Here five taps read a source that has two edge columns (e) at each end of its shared ones (s).
 A tap is padding and left out (.), added for each decision (+), or already in a set of sums (k).
 
-    source    . . e e s s s s s  ...  s s s s s e e . .
-    column 0  . . + + k
-           1    . + + k k             + + + + +            the new shared column
-           2      + + k k k             k k k + +
-           3        + k k k k             k k + + +
-                                            k + + + .
-                                              + + + . .    the last column
+    source     . . e e s s s s   ...   s s s s s e e . .
+    column 0   . . + + k               k k k k +           column 27, the new shared one
+           1     . + + + k               k k k k +                28
+           2       + + k k k               k k k + +              29
+           3         + + k k k               k k + + .            30
+                                               k + + . .          31
 
 In the next period every column lies one place further left, and its sets move with it.
 
 On the left, a column is an edge after it has been shared, and has ever fewer shared taps. So as it
 comes in, it leaves one set for each count of last taps that it will have. On the right, a column is
 an edge before it is shared, and has ever more. So it has one set, which grows by its first taps.
-The run of the new shared column does both. Columns go in pairs, which share each load of a weight.
+The run of the new shared column does both. Edges go in pairs, which share each load of a weight,
+so on the left both add the taps that either must.
 """
 
 from collections.abc import Iterator
