@@ -66,6 +66,8 @@ def test_every_control_holds_with_a_model_of_three_channels(number, tmp_path):
         set_controls(names["bring"], model=tmp_path / "m.tflite", recording=tmp_path / "r.npy")
     assert not any(word in repr(shown) for word in ("Refused", "Waiting", "Traceback"))
     for panel in shown:
+        if number == 10:  # the answer is slow, so it waits while the steps above it are moved
+            set_controls(names["answer"], stride=4 if shown.index(panel) > 3 else "")
         for name, control in panel.controls.items():
             before = control.box.value
             for value in moves_of(control, random):
