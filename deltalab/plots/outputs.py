@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import ipywidgets as widgets
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 
 from deltalab.answer.page import Page
 from deltalab.plots.figures import Picture
@@ -23,18 +23,15 @@ _LIVE: dict[str, dict[str, Any]] = {}  # each output's content, by its key
 
 
 class Output:
-    def __init__(self, key: str, widget: Any = None) -> None:
-        """With a `widget` it shows that, and otherwise whatever it is given."""
+    def __init__(self, key: str) -> None:
         self.key = key
-        self.twin = widget or widgets.HTML()
-        self.twin.add_class("jp-RenderedHTMLCommon" if widget is None else "deltalab-controls")
-        text = {"text/plain": "Run this cell for its controls." if widget else ""}
-        live = self._publish(text)
-        self.handle = display(
-            live if widget else text, raw=True, metadata={KEY: key}, display_id=True
-        )
+        self.twin = widgets.HTML().add_class("jp-RenderedHTMLCommon")
+        self.content: Any = self  # nothing is shown yet
+        self.handle = DisplayHandle()
 
     def show(self, content: Picture | Page | None) -> None:
+        if content is self.content:
+            return
         data = {"text/plain": repr(content) if content else ""}
         markup = ""
         if isinstance(content, Picture):
@@ -43,14 +40,22 @@ class Output:
         elif content:
             data["text/html"] = markup = content._repr_html_()
         self.twin.value = f'<div style="line-height:normal">{markup}</div>'
-        self._publish(data)
-        if self.handle:  # outside a notebook there is none
-            self.handle.update(data, raw=True, metadata={KEY: self.key})
+        _publish(self.key, data, self.twin)
+        send = self.handle.display if self.content is self else self.handle.update
+        send(data, raw=True, metadata={KEY: self.key})
+        self.content = content
 
-    def _publish(self, data: dict[str, str]) -> dict[str, Any]:
-        _LIVE[self.key] = data | {VIEW: self.twin.get_view_spec()}
-        if folder := os.environ.get(FOLDER):
-            draft = Path(folder, f"{os.getpid()}.part")
-            draft.write_text(json.dumps(_LIVE))
-            draft.replace(draft.with_suffix(".json"))
-        return _LIVE[self.key]
+
+def show_controls(key: str, box: Any) -> None:
+    _publish(
+        key, {"text/plain": "Run this cell for its controls."}, box.add_class("deltalab-controls")
+    )
+    display(_LIVE[key], raw=True, metadata={KEY: key})
+
+
+def _publish(key: str, data: dict[str, str], widget: Any) -> None:
+    _LIVE[key] = data | {VIEW: widget.get_view_spec()}
+    if folder := os.environ.get(FOLDER):
+        draft = Path(folder, f"{os.getpid()}.part")
+        draft.write_text(json.dumps(_LIVE))
+        draft.replace(draft.with_suffix(".json"))

@@ -16,7 +16,7 @@ from deltalab.errors import Refused, Setting, spelling
 from deltalab.plots.archive import Download
 from deltalab.plots.controls import Control
 from deltalab.plots.figures import Picture
-from deltalab.plots.outputs import Output
+from deltalab.plots.outputs import Output, show_controls
 
 _WORKER = ThreadPoolExecutor(1)
 _SHOWING = threading.RLock()  # or an old result could follow its own withdrawal
@@ -83,9 +83,8 @@ class Panel:
         rows = [*map(_row, self.controls, self.controls.values()), self._link]
         box = widgets.Box(rows, layout={"flex_flow": "row wrap", "max_width": "880px"})
         with _SHOWING:
-            Output(f"{view.__name__} controls", box)
+            show_controls(f"{view.__name__} controls", box)
             self._outputs = Output(f"{view.__name__} picture"), Output(f"{view.__name__} page")
-            self.picture = None
             self._turn += 1
         if failure := copy_context().run(self._compute, self._turn):
             raise failure
@@ -151,8 +150,7 @@ class Panel:
 
     def _show(self, results: tuple[Any, ...], picture: Picture | None, page: Page) -> None:
         self._link.value = "".join(x._repr_html_() for x in results if isinstance(x, Download))
-        if picture is not self.picture:
-            self._outputs[0].show(picture)
+        self._outputs[0].show(picture)
         self._outputs[1].show(page)
         has_news = self.value is not None or results[0] is not None
         self.results = results
