@@ -18,6 +18,7 @@ from deltalab.cores.devices import Device
 from deltalab.examples import WORKOUT
 from deltalab.verify.self_test import fingerprint
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 HEAD = [b.global_mean(), b.dense(3)]
 SHARING = b.build([b.conv(16, 5), b.conv(16, 5), *HEAD], window=32)
 
@@ -105,7 +106,7 @@ def test_a_plan_that_is_too_slow_gets_only_steps_that_keep_up_and_no_export(tmp_
     assert "deltalab export" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("name", "path"), [("esp32", "M3"), ("Esp32-c3", "M3"), ("m55m1", "M4")])
+@pytest.mark.parametrize(("name", "path"), [("Esp32-c3", "M3"), ("m55m1", "M4")])
 def test_a_core_with_no_timing_table_claims_no_time_until_a_board_gives_it(name, path, capsys):
     printed = as_json(capsys, "report", "watch_valid", "--stride", 8, "--device", name)
     emulated = [

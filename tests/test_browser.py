@@ -9,6 +9,9 @@ import pytest
 from server import running_lab
 from support import DELTALAB, needs
 
+from deltalab import builder as b
+
+SMALL = b.build([b.conv(2, 3), b.global_mean()], window=16, frame=3)
 pytestmark = [needs("chromium"), pytest.mark.xdist_group("browser")]
 
 
@@ -18,16 +21,21 @@ def opened(tmp_path_factory):
     playwright = pytest.importorskip("playwright.sync_api")
     home = tmp_path_factory.mktemp("lab")
     with running_lab(DELTALAB, home / "work", home) as lab, playwright.sync_playwright() as p:
+        SMALL.save(home / "work" / "small.tflite")  # which is answered sooner
         browser = p.chromium.launch(executable_path=shutil.which("chromium"))
 
         def run_all(name):
+            path = home / "work" / name
+            path.write_text(
+                path.read_text().replace('upload(\\"watch_valid', 'upload(\\"small.tflite')
+            )
             page = browser.new_page(viewport={"width": 1300, "height": 9000})
             page.set_default_timeout(90_000)
             page.goto(f"{lab['url']}lab/workspaces/{name[:2]}/tree/{name}?token={lab['token']}")
             page.get_by_text("| Idle").wait_for()
             page.get_by_role("menuitem", name="Run", exact=True).click()
             page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
-            return page, home / "work" / name
+            return page, path
 
         yield run_all
         browser.close()
@@ -82,7 +90,7 @@ def test_a_download_is_for_the_settings_on_the_screen_also_after_a_reload(opened
     assert box_of(page, "RAM budget").input_value() == "5 KB"
     box_of(page, "stride").fill("8")
     assert "at stride 8 within 5,120 B" in about()
-    page.get_by_text("watch_valid at stride 8 within 5,120 B").wait_for()
+    page.get_by_text("small at stride 8 within 5,120 B").wait_for()
     assert "application/zip" not in saved_with("at stride 8 within", page, path)
 
     step = page.locator(".jp-CodeCell", has_text="def answer(")

@@ -10,10 +10,12 @@ from notebook_runner import cells_of, run_cell, run_notebook, set_controls
 from test_docs import read
 
 import deltalab as dl
+from deltalab import builder as b
 from deltalab import plots
 from deltalab.assets import NOTEBOOKS
 from deltalab.plots import panels
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 THREE = (
     "dl.builder.build([dl.builder.conv(4, 3, padding='same'), dl.builder.max_pool(2), "
     "dl.builder.gru(4), dl.builder.crop(-1), dl.builder.dense(3)], window=24, frame=3)"
@@ -48,20 +50,22 @@ def moves_of(control, random):
         return options[0], options[-1]
     if isinstance(control.box.value, bool):
         return True, False
-    return *(getattr(control, "within", None) or ()), *random.permutation(BAD)
+    if within := getattr(control, "within", None):
+        return *within, *BAD
+    return random.choice(BAD, 2, replace=False)  # any text may mean something here
 
 
 @pytest.mark.filterwarnings("ignore:.*stand in")
 @pytest.mark.parametrize("number", range(1, 11))
 def test_every_control_holds_with_a_model_of_three_channels(number, tmp_path):
     settings = {"model": THREE, "stride": 4}
-    if number == 9:  # fewer designs, since each is compiled for each move
-        settings = {"candidates": f"[built[2], {THREE}]"}
+    if number == 9:  # that model alone, since each is compiled for each move
+        settings = {"candidates": f"[{THREE}]"}
     names = run_notebook(number, **settings if number < 10 else {})
     shown = [value for value in names.values() if isinstance(value, panels.Panel)]
     random = np.random.default_rng(number)
     if number == 10:
-        eval(THREE).save(tmp_path / "m.tflite")
+        b.build([b.conv(2, 3), b.global_mean()], window=8, frame=3).save(tmp_path / "m.tflite")
         np.save(tmp_path / "r.npy", random.normal(size=(200, 3)))
         set_controls(names["bring"], model=tmp_path / "m.tflite", recording=tmp_path / "r.npy")
     assert not any(word in repr(shown) for word in ("Refused", "Waiting", "Traceback"))

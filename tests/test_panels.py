@@ -21,6 +21,7 @@ from deltalab.answer.page import Page, Table
 from deltalab.examples import WORKOUT
 from deltalab.plots import panels
 
+pytestmark = pytest.mark.usefixtures("shortcuts")
 PADDED = b.build([b.conv(16, 3, padding="same"), b.global_mean(), b.dense(3)], window=24, frame=2)
 ONNX = Path(__file__).with_name("float_models") / "pooled_script.onnx"
 
