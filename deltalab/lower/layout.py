@@ -30,7 +30,7 @@ def _is_one_step(graph: Graph, size: int) -> bool:
 
 
 def _about_time(stored: tuple[int, ...], shape: tuple[int, ...], axis: int) -> str:
-    """`own` is the input's shape, and `shape` its form after the leading reshapes."""
+    """`stored` is the input's shape, and `shape` its form after the leading reshapes."""
     size = math.prod(shape)
     window = shape[axis]
     counted = stored if len(_long_axes(stored)) > 1 else shape  # what a time axis refers to

@@ -32,7 +32,7 @@ def to_bytes(values: np.ndarray, model: Model, allow_clipping: bool) -> tuple[np
     for start in range(0, len(values), step):
         exact = levels(values[start : start + step])
         signal[start : start + step] = held = exact.clip(-128, 127)
-        clipped += np.sum(exact != held, axis=0) / len(values)
+        clipped += np.sum(exact != held, 0) / len(values)
     reach = np.abs([signal.min(0), signal.max(0)] - levels(0 * clipped))
     names = model.metadata.channels
     fault = ""
