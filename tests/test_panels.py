@@ -5,6 +5,7 @@ import re
 import threading
 import warnings
 import zipfile
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from deltalab import builder as b
 from deltalab import limits, plots, typed
 from deltalab.answer.page import Page, Table
 from deltalab.examples import WORKOUT
+from deltalab.formats import flatfile
+from deltalab.model.ends import Metadata
 from deltalab.plots import panels
 
 pytestmark = pytest.mark.usefixtures("shortcuts")
@@ -242,3 +245,17 @@ def test_converting_takes_the_labels_and_no_bytes(steps):
     assert "Accuracy:" in repr(prepare) and look.picture
     set_controls(bring, quantised=True)
     assert "real units" in repr(loaded) and download.value is None
+
+
+def test_a_recording_is_drawn_also_where_the_outputs_are_pinned(steps, tmp_path):
+    bring, _, look, *_ = steps
+    summing = b.build([b.conv(4, 3), b.global_mean(), b.dense(1)], window=8, frame=1, seed=11)
+    graph = replace(flatfile.read(summing.origin.content), metadata=Metadata(spare_levels=True))
+    (tmp_path / "m.tflite").write_bytes(flatfile.write(graph))
+    model = dl.load(tmp_path / "m.tflite")
+    loud = np.repeat([[-99.0], [99.0]], 50, axis=0)
+    with pytest.raises(dl.Refused, match="pinned"):
+        dl.run(dl.make_plan(model), dl.quantise(loud, model, allow_clipping=True))
+    np.save(tmp_path / "loud.npy", loud)
+    set_controls(bring, model=tmp_path / "m.tflite", recording=tmp_path / "loud.npy")
+    assert look.picture
