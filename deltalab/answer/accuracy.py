@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltalab.engines.compiled import run_in_blocks
-from deltalab.errors import Refused
 from deltalab.plan.plan import Plan
-from deltalab.rewrite.labels import Classes, checked_classes, truth_of
+from deltalab.rewrite.labels import Classes, check_labels, checked_classes, truth_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,8 +32,7 @@ def accuracy(
     plan: Plan, signal: np.ndarray, labels: np.ndarray, classes: Classes = None
 ) -> Accuracy:
     """On an int8 signal with a label for each sample. `classes` are the outputs' names."""
-    if len(labels) != len(signal):
-        raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
+    check_labels(labels, signal)
     output, names = checked_classes(plan.model, classes)
     blocks = [(firsts, output.top(rows)) for firsts, rows in run_in_blocks(plan, signal)]
     firsts, decided = map(np.concatenate, zip(*blocks, strict=True))

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
-import numpy as np
-
 from deltalab.answer.commands import export_command, price_command, step_command
 from deltalab.answer.page import Folded, Good, Page, Problem, Shown, Table, cell, span, table
 from deltalab.answer.report import FAR_APART, Report
@@ -46,8 +44,7 @@ def _model(model: Model) -> Page:
         if not layer.reads:
             return layer.name, None, None, None, None, None, *shape
         read = layer.reads[0]
-        first = read.taps(np.arange(1)).min()
-        start = f"{-first} in the padding" if first < 0 else f"at column {first}"
+        start = f"{read.pad} in the padding" if read.pad > 0 else f"at column {-read.pad}"
         return layer.name, sources, read.kernel, read.stride, read.dilation, start, *shape
 
     headers = "layer", "reads", "taps", "step", "dilation", "starts", "columns", "bytes each"

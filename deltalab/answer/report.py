@@ -26,6 +26,7 @@ from deltalab.verify.parity import Parity, check_parity
 WORTHWHILE = 1.2  # times as fast as per window; below it the rings are not worth their RAM
 FAR_APART = 1.25  # a board and the estimate: more than its tested error
 AUDIO_RATE = 4000  # Hz; no front end gives features this often
+_CMSIS = "CMSIS-NN, recorded"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +62,7 @@ class Report:
         rivals = {"per window": self.per_window}
         if self.cmsis:
             window = replace(self.cmsis.measurement, stride=self.case.stride)
-            rivals["CMSIS-NN, recorded"] = replace(self.per_window, measurement=window)
+            rivals[_CMSIS] = replace(self.per_window, measurement=window)
         return rivals
 
     @property
@@ -151,9 +152,8 @@ class Report:
                 "Unpadding made the window longer. Against the original's, it is about "
                 f"{cell(self.speedup * original / model.macs)} times as fast (estimated from MACs)."
             )
-        window, *others = self.rivals.values()
-        for cmsis in others:
-            kernels = cmsis.cycles / window.cycles
+        if cmsis := self.rivals.get(_CMSIS):
+            kernels = cmsis.cycles / self.per_window.cycles
             yield (
                 f"It is {cell(kernels * self.speedup)} times as fast as CMSIS-NN, and a factor of "
                 f"{cell(kernels)} of that comes from kernels, not reuse."

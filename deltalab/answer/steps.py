@@ -8,13 +8,12 @@ from deltalab.lower.importer import load
 from deltalab.measurement.case import Case, in_parallel
 from deltalab.measurement.verdict import Verdict
 from deltalab.plan.carry import carry_state
-from deltalab.plan.explain import edge_share, grid_of
+from deltalab.plan.explain import NOTABLE_EDGES, edge_share, grid_of
 from deltalab.plan.search import nearest_multiple
 from deltalab.rewrite.unpadding import without_padding
 
 LEAST_GAIN = 1.1  # less is within the estimate's error
 MOST_STEPS = 3
-MUCH_PADDING = 0.1  # of the MACs; less is not worth another model
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +136,7 @@ def _in_smaller_frames(case: Case, _: Verdict) -> Idea:
 
 
 def _unpadded(case: Case, _: Verdict) -> Idea:
-    widened = edge_share(case.plan) >= MUCH_PADDING and without_padding(case.model)
+    widened = edge_share(case.plan) >= NOTABLE_EDGES and without_padding(case.model)
     if not widened or case.model.carries_state:
         return None
     delay = f"decides {widened.after} samples later" if widened.after else "adds no delay"

@@ -16,7 +16,7 @@ from deltalab.plan.explain import edge_share, grid_of, whole_window_layer
 from deltalab.plan.plan import Variant
 from deltalab.plan.search import MAX_STRIDE, make_plan
 from deltalab.rewrite.comparison import Comparison, compare_outputs, judged
-from deltalab.rewrite.labels import Classes
+from deltalab.rewrite.labels import Classes, check_labels
 from deltalab.rewrite.unpadding import without_padding
 
 LEAST_GAIN = 1.1  # below this, a model with a whole-window layer is left as it is
@@ -142,8 +142,7 @@ def compare(
 ) -> Comparison:
     """Two int8 models on one signal. A new window starts `before` samples ahead of its old one."""
     new.check_signal(signal)
-    if labels is not None and len(labels) != len(signal):
-        raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
+    check_labels(labels, signal)
     stride = whole_number("stride", period_of(new) if stride is None else stride, MAX_STRIDE)
     work = len(signal) * max(old.output_size, old.macs // MACS_PER_VALUE)
     stride *= 1 + work // (stride * MOST_VALUES)

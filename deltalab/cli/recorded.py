@@ -84,7 +84,7 @@ def _run(arguments: Arguments) -> int:
     cells = np.array([b",%d" % byte for byte in np.arange(256).astype(np.int8)])
     decisions = itertools.count()
     for firsts, rows in run_in_blocks(plan, signal):
-        tops = model.deciding.top(rows).tolist()
+        tops = model.top(rows).tolist()
         for first, top, row in zip(firsts.tolist(), tops, cells[rows], strict=True):
             text = row.tobytes().replace(b"\0", b"").decode()
             sys.stdout.write(f"{next(decisions)},{first},{top}{text}\n")

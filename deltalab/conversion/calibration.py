@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from deltalab.errors import Refused, Setting
-from deltalab.model.ends import SOUND, Metadata
+from deltalab.model.ends import SAME_RATE, SOUND, Metadata
 from deltalab.model.window import stretches_of, windows_of
-from deltalab.recordings.clock import SAME_RATE
 from deltalab.recordings.meaning import Stated, recording_of
 from deltalab.recordings.names import signals_of
 from deltalab.recordings.recording import Recording

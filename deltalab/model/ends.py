@@ -10,7 +10,7 @@ import numpy as np
 from deltalab.errors import Refused, Setting, check_number
 
 SOUND = "sound"  # the one unit of a model that takes raw sound, however long its frames
-SAME_RATE = 0.01  # a rate that is this near to the model's is that rate, rounded
+SAME_RATE = 0.01  # rates this close count as one: a sensor's own oscillator is no better
 _LISTS = ("channels", "units", "classes")
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from deltalab.errors import Refused, Setting
+from deltalab.model.ends import SAME_RATE
 from deltalab.recordings.columns import is_row_number, is_time
 from deltalab.recordings.dates import DATE, seconds_of
 from deltalab.recordings.names import seconds_in
 from deltalab.recordings.sheet import STAMPS, Sheet
 
-SAME_RATE = 0.01  # rates this close count as one: a sensor's own oscillator is no better
 GAP = 3.5  # periods: one or two lost samples are bridged
 NEAR = 0.24, 16  # times the model's rate: further off, a timer's own ticks are as likely
 SPAN = 32  # moves of a clock, over which its bursts even out

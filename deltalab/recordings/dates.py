@@ -8,7 +8,6 @@ import numpy as np
 from dateutil import parser
 
 DAY = 86400
-_LEAP_YEAR = datetime(1972, 1, 1)
 DATE = re.compile(r"\d:\d\d|\d+([-/.])\w+\1\d")
 # Up to the minute; the seconds; their fraction, or a count of milliseconds; the rest.
 _PARTS = re.compile(r"(.*?\d:\d\d(?=:)|.*):?(\d*)(?:[.,](\d+)|:(\d+))?(.*)")
@@ -31,7 +30,7 @@ def _seconds(cell: str) -> np.ndarray:
 def _minute(text: str) -> np.ndarray:
     """With the month first, and with the day first. After a year, the month always comes first."""
     parse = functools.partial(
-        parser.parse, text, default=_LEAP_YEAR, tzinfos=lambda _, shift: shift or 0
+        parser.parse, text, default=datetime(1972, 1, 1), tzinfos=lambda _, shift: shift or 0
     )
     try:
         return np.array([parse().timestamp(), parse(dayfirst=not text[:4].isdigit()).timestamp()])

@@ -108,5 +108,4 @@ def names_time(name: str) -> bool:
 
 def seconds_in(unit: str, name: str) -> float | None:
     """Of a clock's unit, which may be a word of its name, as in time_ms."""
-    sizes = (factor_between(word, "s") for word in [unit, *split_words(name)])
-    return next(filter(None, sizes), None)
+    return next(filter(None, (factor_between(x, "s") for x in [unit, *split_words(name)])), None)

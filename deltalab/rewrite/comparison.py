@@ -54,7 +54,7 @@ class OutputComparison:
         if len(lost) and not self.are_classes:
             faults.append(self.about_error)
             if len(lost) > 1:
-                faults.append(f"it loses its values {listed([*map(str, lost)])}")
+                faults.append(f"it loses its values {listed(lost.tolist())}")
         return faults
 
     def __str__(self) -> str:

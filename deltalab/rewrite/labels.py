@@ -19,6 +19,11 @@ def class_names(classes: Classes) -> tuple[str, ...]:
     return tuple(str(name).strip() for name in typed.names(classes) or ())
 
 
+def check_labels(labels: np.ndarray | None, signal: np.ndarray) -> None:
+    if labels is not None and len(labels) != len(signal):
+        raise Refused(f"There are {len(labels)} labels for {len(signal)} samples: give one each.")
+
+
 def checked_classes(model: Model, classes: Classes) -> tuple[Output, tuple[str, ...]]:
     """The output that decides, and its classes' names: those given, or else the model's own."""
     given = class_names(classes)
